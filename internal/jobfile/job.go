@@ -1,0 +1,126 @@
+// Package jobfile reads and checks job files. It connects to nothing.
+package jobfile
+
+import (
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+)
+
+// Job is a checked job file, with defaults filled in and variables expanded.
+type Job struct {
+	Name    string
+	Source  Source
+	State   State
+	Update  *Update // nil in a job that only builds indexes
+	Indexes []Index
+	Guards  Guards
+	Pace    Pace
+}
+
+// Source names the documents that the job works on.
+type Source struct {
+	URI        Secret
+	Database   string
+	Collection string
+	Filter     bson.Raw // nil: every document
+}
+
+// State says where the checkpoint lives.
+type State struct {
+	Database string
+	Lease    time.Duration
+}
+
+// Update is the change to make to each document.
+type Update struct {
+	Set   []Field // in the file's order
+	Unset []string
+	// Marker is the path of the `value` field that tells changed documents from the rest.
+	// It is set only for a job that cannot be repeated safely.
+	Marker  string
+	CatchUp bool
+	Follow  bool
+	Journal bool
+}
+
+// FieldKind says where a field's new value comes from.
+type FieldKind string
+
+// The kinds are named by their keys in the job file.
+const (
+	DayOf   FieldKind = "day_of"
+	Expr    FieldKind = "expr"
+	Default FieldKind = "default"
+	Value   FieldKind = "value"
+	Go      FieldKind = "go"
+)
+
+// Field is one entry of `update.set`.
+type Field struct {
+	Path string
+	Kind FieldKind
+
+	From   string         // DayOf: the source's path
+	Zone   *time.Location // DayOf
+	Format string         // DayOf: "", "iso8601", "epoch_seconds" or "epoch_millis"
+	Value  bson.RawValue  // Expr, Default, Value
+	Func   string         // Go: the registered name
+}
+
+// Index is one entry of `indexes`.
+type Index struct {
+	Name     string // as given, or as the server would name it
+	Keys     bson.Raw
+	Options  bson.Raw // the other createIndexes options, without name and key; may be nil
+	ForQuery *Query
+}
+
+// Query is the query that an index is meant to serve.
+type Query struct {
+	Filter bson.Raw
+	Sort   bson.Raw // may be nil
+	Limit  int64    // 0: none
+}
+
+// Guards are the limits that hold writes.
+type Guards struct {
+	Kafka    *Kafka // nil: `kafka: none`, or absent from a job that only builds indexes
+	Database Database
+	Disks    []Disk
+	// MaxRejects is the share of rejected documents, above 0 and up to 1, that stops the job. 0: `none`.
+	MaxRejects float64
+}
+
+// Kafka guards the topic that the collection's changes reach.
+type Kafka struct {
+	Brokers     []string
+	Topic       string
+	Groups      []string // empty: discover them
+	MaxLag      int64
+	MinFreeDisk Floor
+}
+
+// Database guards the database itself.
+type Database struct {
+	MinFreeDisk Floor
+}
+
+// Disk guards a local file system.
+type Disk struct {
+	Path    string // absolute
+	MinFree Floor
+}
+
+// Floor is free space as a size or as a share of the volume. The zero Floor is `none`.
+type Floor struct {
+	Bytes   int64
+	Percent float64
+}
+
+// Pace holds the optional ceilings. Zero means not set.
+type Pace struct {
+	MaxRate   float64
+	BatchSize int
+	Workers   int
+}
