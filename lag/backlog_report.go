@@ -1,0 +1,72 @@
+package lag
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+const (
+	// quietAfter is how long events may be on their way before the connector is suspected.
+	quietAfter = 3 * time.Second
+	// stalledAfter is twice the commit interval of a default Java consumer.
+	stalledAfter = 10 * time.Second
+)
+
+func (b *backlog) judge(now time.Time) (readings []Reading, findings []finding) {
+	total := Reading{
+		Guard: guardBacklog, Subject: b.topic, Unit: Events, At: b.at, Err: b.err,
+		Value: float64(b.maxLag - b.free()), Limit: float64(b.maxLag),
+	}
+	total.Err = total.blindness(now)
+	switch {
+	case total.Err != "":
+		findings = append(findings, blindFinding(total))
+	case b.short(now):
+		findings = append(findings, b.shortage(now))
+	}
+	total.Holding = len(findings) > 0
+	readings = append(readings, total)
+
+	for _, c := range b.consumers {
+		r := Reading{
+			Guard: guardConsumerLag, Subject: c.name, Unit: Events, At: b.at, Err: total.Err,
+			Value: float64(c.lag), Limit: float64(b.maxLag),
+		}
+		if r.Err == "" && !c.committed {
+			r.Err = fmt.Sprintf("the group has no commits on topic %q; start its consumer, or take it out of guards.kafka.groups", b.topic)
+			findings = append(findings, blindFinding(r))
+		}
+		r.Holding = r.Err != "" || c.lag >= b.maxLag
+		readings = append(readings, r)
+	}
+	return readings, findings
+}
+
+// shortage explains a want of credit.
+func (b *backlog) shortage(now time.Time) finding {
+	worst, unarrived := b.worst(), b.unarrived()
+	f := finding{guard: guardBacklog, subject: worst.name, cause: causeLimit, creditOnly: worst.lag <= b.maxLag}
+	f.reason = fmt.Sprintf("The backlog is %s against max_lag %s: ",
+		Events.format(float64(worst.lag+unarrived)), humanize.Comma(b.maxLag))
+
+	if quiet := now.Sub(b.quietSince); unarrived > worst.lag && quiet >= quietAfter {
+		f.subject, f.cause = b.topic, causeNoArrivals
+		f.reason += fmt.Sprintf("%s of ours have not reached topic %q, and nothing has for %s. "+
+			"Check that the connector is running, and that this is the topic it writes the collection to.",
+			humanize.Comma(unarrived), b.topic, quiet.Truncate(time.Second))
+		return f
+	}
+	f.reason += fmt.Sprintf("group %q is %s behind", worst.name, humanize.Comma(worst.lag))
+	if unarrived > 0 {
+		f.reason += fmt.Sprintf(", and %s of ours are on their way to the topic", humanize.Comma(unarrived))
+	}
+	f.reason += "."
+	if waiting := now.Sub(worst.waitingSince); waiting >= stalledAfter {
+		f.cause = causeStalledGroup
+		f.reason += fmt.Sprintf(" The group has stopped committing: nothing for %s. Check that its consumers are running.",
+			waiting.Truncate(time.Second))
+	}
+	return f
+}

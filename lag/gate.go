@@ -1,0 +1,88 @@
+package lag
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// Acquire blocks until no guard holds and there is credit, then reserves between 1
+// and want events. Callers are served in turn. The only error is the context's.
+//
+// With want 0 it takes no credit and waits only for the guards to be clear: for
+// writes whose credit is already taken. Consumer lag then holds only above max_lag.
+func (m *Monitor) Acquire(ctx context.Context, want int) (granted int, err error) {
+	// A caller that wants nothing must not queue behind one that waits for its credit.
+	if want > 0 {
+		select {
+		case m.turn <- struct{}{}:
+			defer func() { <-m.turn }()
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+	for ctx.Err() == nil {
+		m.mu.Lock()
+		d, changed := m.decide(time.Now(), want), m.changed
+		m.mu.Unlock()
+		if d.pass {
+			return d.granted, nil
+		}
+		var retry <-chan time.Time
+		if d.retryIn > 0 {
+			retry = time.After(d.retryIn)
+		}
+		select {
+		case <-changed:
+		case <-retry:
+		case <-ctx.Done():
+		}
+	}
+	return 0, ctx.Err()
+}
+
+type decision struct {
+	pass    bool
+	granted int
+	retryIn time.Duration // zero: only a new reading or a release can help
+}
+
+// decide checks the guards, the rate and the credit at one instant, so that no wait
+// lies between the last check and the grant.
+func (m *Monitor) decide(now time.Time, want int) decision {
+	if m.backlog != nil && want > 0 {
+		m.backlog.ask(now, int64(want))
+	}
+	_, findings := m.judge(now)
+	if want <= 0 {
+		return decision{pass: !slices.ContainsFunc(findings, func(f finding) bool { return !f.creditOnly })}
+	}
+	if len(findings) > 0 {
+		return decision{}
+	}
+	if m.backlog != nil {
+		want = int(min(int64(want), m.backlog.free()))
+	}
+	if m.pacer != nil {
+		var wait time.Duration
+		if want, wait = m.pacer.take(now, want); want == 0 {
+			return decision{retryIn: wait}
+		}
+	}
+	if m.backlog != nil {
+		m.backlog.reserve(now, int64(want))
+	}
+	return decision{pass: true, granted: want}
+}
+
+// Release ends a reservation: used events were really caused, and the rest of the
+// credit is refunded. Never release a reservation whose outcome is unknown.
+func (m *Monitor) Release(granted, used int) {
+	if m.backlog == nil {
+		return
+	}
+	m.update(func() {
+		m.backlog.release(int64(granted), int64(used))
+		m.backlog.noteCredit(time.Now())
+	})
+}

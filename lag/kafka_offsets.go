@@ -1,0 +1,122 @@
+package lag
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol/listoffsets"
+	"golang.org/x/sync/errgroup"
+)
+
+// topicReader reads a topic's offsets and its groups' commits.
+type topicReader struct {
+	cluster   *cluster
+	topic     string
+	discovers bool // no group was named
+	log       *slog.Logger
+
+	mu           sync.Mutex
+	groups       []string          // sorted
+	coordinators map[string]string // addresses, by group
+}
+
+func newTopicReader(cfg KafkaConfig, log *slog.Logger) *topicReader {
+	return &topicReader{
+		cluster: newCluster(cfg.Brokers), topic: cfg.Topic, discovers: len(cfg.Groups) == 0, log: log,
+		groups:       slices.Compact(slices.Sorted(slices.Values(cfg.Groups))),
+		coordinators: map[string]string{},
+	}
+}
+
+// read asks for commits before ends, so that a commit is never ahead of its end.
+func (t *topicReader) read(ctx context.Context) (offsets, error) {
+	l, err := t.cluster.topicLayout(ctx, t.topic)
+	if err != nil {
+		return offsets{}, err
+	}
+	groups := t.watched()
+	commits, err := t.commitsOfAll(ctx, l, groups)
+	if err != nil {
+		return offsets{}, err
+	}
+	// Kafka refuses a partition named twice in one request, so starts and ends take one each.
+	starts, err := t.listOffsets(ctx, l, kafka.FirstOffset)
+	if err != nil {
+		return offsets{}, err
+	}
+	ends, err := t.listOffsets(ctx, l, kafka.LastOffset)
+	if err != nil {
+		return offsets{}, err
+	}
+
+	o := offsets{ends: ends}
+	for i, name := range groups {
+		if g := measureGroup(name, starts, ends, commits[i]); g.committed || !t.discovers {
+			o.groups = append(o.groups, g)
+		} else {
+			t.letGo(name)
+		}
+	}
+	if len(o.groups) == 0 {
+		return offsets{}, fmt.Errorf("no consumer group has commits on topic %q; "+
+			"start a consumer and let it commit once, or check guards.kafka.topic", t.topic)
+	}
+	return o, nil
+}
+
+// listOffsets reads one end of every partition, with one request to each leader.
+func (t *topicReader) listOffsets(ctx context.Context, l layout, which int64) ([]int64, error) {
+	byLeader := map[string][]listoffsets.RequestPartition{}
+	for _, p := range l.partitions {
+		addr, up := l.brokers[p.LeaderID]
+		if !up {
+			return nil, fmt.Errorf("partition %d of topic %q has no leader; check brokers %v: %w",
+				p.PartitionIndex, t.topic, p.ReplicaNodes, kafka.LeaderNotAvailable)
+		}
+		byLeader[addr] = append(byLeader[addr],
+			listoffsets.RequestPartition{Partition: p.PartitionIndex, CurrentLeaderEpoch: -1, Timestamp: which})
+	}
+
+	var mu sync.Mutex
+	found := slices.Repeat([]int64{-1}, len(l.partitions))
+	var g errgroup.Group
+	for addr, partitions := range byLeader {
+		g.Go(func() error {
+			response, err := call[*listoffsets.Response](ctx, t.cluster, addr, &listoffsets.Request{
+				ReplicaID: -1, // a consumer, which sees up to the high watermark
+				Topics:    []listoffsets.RequestTopic{{Topic: t.topic, Partitions: partitions}},
+			})
+			if err != nil {
+				return err
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			return copyOffsets(found, response)
+		})
+	}
+	if err := g.Wait(); err != nil {
+		return nil, err
+	}
+	if missing := slices.Index(found, -1); missing >= 0 {
+		return nil, fmt.Errorf("its leader gave no offset for partition %d of topic %q", missing, t.topic)
+	}
+	return found, nil
+}
+
+func copyOffsets(found []int64, response *listoffsets.Response) error {
+	for _, topic := range response.Topics {
+		for _, p := range topic.Partitions {
+			if err := codeError(p.ErrorCode); err != nil {
+				return fmt.Errorf("partition %d of topic %q: %w", p.Partition, topic.Topic, err)
+			}
+			if p.Partition >= 0 && int(p.Partition) < len(found) {
+				found[p.Partition] = p.Offset
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package lag
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+const ledgerVersion = 1
+
+// ledger is the durable part of an account.
+type ledger struct {
+	Version   int     `json:"version"`
+	Topic     string  `json:"topic"`
+	Ends      []int64 `json:"end_offsets"`
+	Unarrived int64   `json:"unarrived"`
+}
+
+// Ledger returns what must be saved for the bound on the backlog to outlive this
+// process. Open reservations are not in it: see [Monitor.Restore]. Without a Kafka
+// guard it returns the restored ledger, or nil if there was none.
+func (m *Monitor) Ledger() []byte {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	l := m.carried
+	if b := m.backlog; b != nil {
+		l = &ledger{Version: ledgerVersion, Topic: b.topic, Ends: b.ends, Unarrived: b.released}
+	}
+	if l == nil {
+		return nil
+	}
+	data, _ := json.Marshal(l) // Integers and text cannot fail to encode.
+	return data
+}
+
+// Restore takes up a saved ledger. landed is the number of events that its runner
+// caused and had not released when it was saved. Call Restore before any Acquire;
+// Run may already be polling.
+//
+// With no ledger, or one for another topic, landed is dropped too: there are no
+// offsets to count its arrival from, so it could hold the job for ever.
+func (m *Monitor) Restore(saved []byte, landed int) error {
+	if len(saved) == 0 {
+		return nil
+	}
+	l, err := parseLedger(saved)
+	if err != nil {
+		return err
+	}
+	l.Unarrived += int64(landed)
+	if m.backlog != nil && l.Topic != m.backlog.topic {
+		m.log.Info("the topic has changed, so events awaited on the old one no longer count",
+			"old_topic", l.Topic, "topic", m.backlog.topic)
+		return nil
+	}
+	m.update(func() {
+		if m.backlog == nil {
+			m.carried = l
+			return
+		}
+		m.backlog.restore(l.Ends, l.Unarrived)
+	})
+	return nil
+}
+
+func parseLedger(data []byte) (*ledger, error) {
+	var l ledger
+	err := json.Unmarshal(data, &l)
+	switch {
+	case l.Version > ledgerVersion:
+		return nil, fmt.Errorf("the saved credit ledger has format %d and this program reads up to %d; upgrade backfill",
+			l.Version, ledgerVersion)
+	case err != nil:
+		return nil, fmt.Errorf("the saved credit ledger is damaged: %w; restore the job's state, or give the job a new name", err)
+	case l.Version < 1:
+		return nil, fmt.Errorf("the saved credit ledger is damaged: its format is %d; restore the job's state, or give the job a new name", l.Version)
+	}
+	return &l, nil
+}

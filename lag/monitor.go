@@ -1,0 +1,161 @@
+package lag
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// Config lists the guards. The zero Config holds nothing.
+type Config struct {
+	MaxRate float64      // events a second; 0: no limit
+	Kafka   *KafkaConfig // nil: no credit is kept
+	Probes  []Probe      // nil entries are left out
+	Log     *slog.Logger // nil: nothing is logged
+}
+
+// KafkaConfig describes the topic that our writes reach.
+type KafkaConfig struct {
+	Brokers     []string
+	Topic       string
+	Groups      []string // empty: every group that has commits on the topic
+	MaxLag      int64
+	MinFreeDisk Floor // on every broker
+}
+
+// policy turns a guard's readings so far, and the time, into a verdict. It does no I/O.
+type policy interface {
+	judge(now time.Time) ([]Reading, []finding)
+}
+
+// Monitor polls the guards and is the gate for writes. It is safe for concurrent use.
+type Monitor struct {
+	log     *slog.Logger
+	probes  []*poller[[]Reading]
+	offsets *poller[offsets] // nil without a Kafka guard
+	topic   *topicReader     // likewise
+
+	turn chan struct{} // held by the caller of Acquire that is being served
+
+	mu       sync.Mutex    // guards what follows; never held across a wait
+	changed  chan struct{} // closed and replaced whenever a waiter should look again
+	policies []policy
+	backlog  *backlog // nil without a Kafka guard
+	pacer    *pacer   // nil without max_rate
+	carried  *ledger  // kept for a later run, by one that has no Kafka guard
+	episodes episodes
+	notices  []string // not yet logged, or returned by Preflight
+}
+
+// New returns a Monitor that holds writes until each guard has been read. It connects to nothing.
+func New(cfg Config) *Monitor {
+	m := &Monitor{
+		log:      cmp.Or(cfg.Log, slog.New(slog.DiscardHandler)),
+		turn:     make(chan struct{}, 1),
+		changed:  make(chan struct{}),
+		episodes: episodes{},
+	}
+	if k := cfg.Kafka; k != nil {
+		m.topic = newTopicReader(*k, m.log)
+		m.watchBacklog(k.Topic, k.MaxLag, m.topic.read)
+		if k.MinFreeDisk != (Floor{}) {
+			m.watch(brokerDiskProbe{cluster: m.topic.cluster, topic: k.Topic, floor: k.MinFreeDisk})
+		}
+	}
+	for _, p := range cfg.Probes {
+		if p != nil {
+			m.watch(p)
+		}
+	}
+	if cfg.MaxRate > 0 {
+		m.pacer = newPacer(cfg.MaxRate, time.Now())
+	}
+	return m
+}
+
+func (m *Monitor) watch(p Probe) {
+	t := newThreshold(p.Name())
+	m.policies = append(m.policies, t)
+	m.probes = append(m.probes, newPoller(p.Read, func(began time.Time, readings []Reading, err error) {
+		m.update(func() { t.observe(began, readings, err) })
+	}))
+}
+
+func (m *Monitor) watchBacklog(topic string, maxLag int64, read func(context.Context) (offsets, error)) {
+	m.backlog = &backlog{topic: topic, maxLag: maxLag}
+	m.policies = append(m.policies, m.backlog)
+	m.offsets = newPoller(read, func(began time.Time, o offsets, err error) {
+		m.update(func() { m.notices = append(m.notices, m.backlog.observe(began, o, err)...) })
+	})
+}
+
+// update changes the state and wakes those who wait on it.
+func (m *Monitor) update(change func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	change()
+	close(m.changed)
+	m.changed = make(chan struct{})
+}
+
+// Run polls every guard, and logs holds, until ctx ends. Call it after Preflight has returned.
+func (m *Monitor) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	for _, p := range m.probes {
+		wg.Go(func() { p.run(ctx, probeInterval) })
+	}
+	if m.offsets != nil {
+		wg.Go(func() { m.offsets.run(ctx, offsetsInterval) })
+	}
+	if m.topic != nil {
+		wg.Go(func() { m.topic.keepDiscovering(ctx) })
+	}
+	m.announce(ctx)
+	wg.Wait()
+}
+
+// Close closes the connections to Kafka.
+func (m *Monitor) Close() {
+	if m.topic != nil {
+		m.topic.cluster.close()
+	}
+}
+
+// Readings returns the latest reading of every guard, as judged now.
+func (m *Monitor) Readings() []Reading {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := time.Now()
+	readings, _ := m.judge(now)
+	if m.pacer != nil {
+		readings = append(readings, m.pacer.reading(now))
+	}
+	return readings
+}
+
+// Holds returns every reason why writes wait now. Keeping to max_rate is not one.
+func (m *Monitor) Holds() []Hold {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now := time.Now()
+	_, findings := m.judge(now)
+	var holds []Hold
+	for _, f := range findings {
+		holds = append(holds, Hold{Guard: f.guard, Subject: f.subject, Reason: f.reason, Since: m.episodes.note(now, f).since})
+	}
+	return holds
+}
+
+// judge asks every policy, and notes what holds. The caller has the lock.
+func (m *Monitor) judge(now time.Time) (readings []Reading, findings []finding) {
+	for _, p := range m.policies {
+		r, f := p.judge(now)
+		readings, findings = append(readings, r...), append(findings, f...)
+	}
+	for _, f := range findings {
+		m.episodes.note(now, f)
+	}
+	return readings, findings
+}

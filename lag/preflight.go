@@ -1,0 +1,135 @@
+package lag
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/segmentio/kafka-go"
+)
+
+const (
+	// stallLook outlasts the 5 s between a default Java consumer's commits.
+	stallLook = 6 * time.Second
+	// settleTime is how long preflight waits out an election or a coordinator that is loading.
+	settleTime = 10 * time.Second
+)
+
+// Preflight reads every guard once. The error joins those that cannot be read or can
+// never work, each with its fix. A guard that is merely over its limit is no error.
+// It takes up to 6 s longer when a discovered group has lag and does not move.
+func (m *Monitor) Preflight(ctx context.Context) (warnings []string, err error) {
+	var errs []error
+	if m.topic != nil {
+		// First, since the look for stalled groups would leave other readings stale.
+		warnings, err = m.preflightKafka(ctx)
+		errs = append(errs, err)
+	}
+	var wg sync.WaitGroup
+	for _, p := range m.probes {
+		wg.Go(func() { _, _ = p.once(ctx) }) // Failures are published as blind readings.
+	}
+	wg.Wait()
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	for _, r := range m.Readings() {
+		if r.Err != "" && r.Guard != guardBacklog && r.Guard != guardConsumerLag {
+			errs = append(errs, fmt.Errorf("guard %s: %s", r.title(), r.Err))
+		}
+	}
+	return append(warnings, m.takeNotices()...), errors.Join(errs...)
+}
+
+func (m *Monitor) preflightKafka(ctx context.Context) (warnings []string, err error) {
+	if m.backlog.maxLag < 1 {
+		return nil, fmt.Errorf("guards.kafka.max_lag is %d, which allows no write; set it to 1 or more", m.backlog.maxLag)
+	}
+	first, err := m.settledOffsets(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("guard kafka: %w", err)
+	}
+	if !m.topic.discovers {
+		return nil, m.topic.checkNamed(ctx, first.groups)
+	}
+	for _, g := range m.stalledGroups(ctx, first.groups) {
+		warnings = append(warnings, fmt.Sprintf(
+			"Group %q looks stalled: it is %s behind and did not commit in %s. It will hold the job at max_lag. "+
+				"If it is abandoned, delete it, or name the groups that matter in guards.kafka.groups.",
+			g.name, Events.format(float64(g.lag)), stallLook))
+	}
+	return warnings, nil
+}
+
+// settledOffsets takes the first reading, retrying the errors that Kafka calls temporary.
+func (m *Monitor) settledOffsets(ctx context.Context) (offsets, error) {
+	retry := backoff.NewExponentialBackOff(backoff.WithInitialInterval(offsetsInterval), backoff.WithMaxElapsedTime(settleTime))
+	return backoff.RetryWithData(func() (o offsets, err error) {
+		if m.topic.discovers {
+			err = m.topic.discover(ctx)
+		}
+		if err == nil {
+			o, err = m.offsets.once(ctx)
+		}
+		if code, ok := errors.AsType[kafka.Error](err); err != nil && (!ok || !code.Temporary()) {
+			err = backoff.Permanent(err)
+		}
+		return o, err
+	}, backoff.WithContext(retry, ctx))
+}
+
+// stalledGroups watches the groups that are behind until each has moved or the look is over.
+func (m *Monitor) stalledGroups(ctx context.Context, groups []groupLag) []groupLag {
+	suspects := slices.DeleteFunc(slices.Clone(groups), func(g groupLag) bool { return !g.behind })
+	for end := time.Now().Add(stallLook); len(suspects) > 0 && time.Now().Before(end) && sleep(ctx, offsetsInterval); {
+		o, err := m.offsets.once(ctx)
+		if err != nil {
+			continue // If it lasts, it holds the run and says why.
+		}
+		suspects = slices.DeleteFunc(suspects, func(s groupLag) bool {
+			return !slices.ContainsFunc(o.groups, func(g groupLag) bool { return g.name == s.name && g.position == s.position })
+		})
+	}
+	return suspects
+}
+
+// checkNamed fails for each named group that has no commits, as Kafka itself does not.
+func (t *topicReader) checkNamed(ctx context.Context, groups []groupLag) error {
+	hint := sync.OnceValue(func() string {
+		found, err := t.groupsWithCommits(ctx)
+		switch {
+		case len(found) > 0:
+			return "groups that have: " + quoteSome(found)
+		case err != nil:
+			return "other groups could not be listed: " + err.Error()
+		default:
+			return "no other group has either"
+		}
+	})
+	var errs []error
+	for _, g := range groups {
+		if !g.committed {
+			errs = append(errs, fmt.Errorf("guard kafka: group %q has no commits on topic %q (%s); "+
+				"correct guards.kafka.groups, or let its consumer commit once", g.name, t.topic, hint()))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func quoteSome(names []string) string {
+	const most = 20
+	var quoted []string
+	for _, name := range names[:min(len(names), most)] {
+		quoted = append(quoted, strconv.Quote(name))
+	}
+	if len(names) > most {
+		quoted = append(quoted, fmt.Sprintf("and %d more", len(names)-most))
+	}
+	return strings.Join(quoted, ", ")
+}

@@ -1,0 +1,101 @@
+package lag
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Probe reads one kind of threshold guard.
+type Probe interface {
+	// Name gives the guard's kind, and the subject to report while there is no reading.
+	Name() (guard, subject string)
+	// Read returns a reading for each subject, with Subject, Value, Limit, AtLeast and
+	// Unit set, or with Err for a subject that cannot be read. Errors should name their fix.
+	// It is called once a second. A call that outlives its context may overlap the next.
+	Read(ctx context.Context) ([]Reading, error)
+}
+
+const (
+	probeInterval = time.Second
+	// offsetsInterval is short because credit comes back only with a reading.
+	offsetsInterval = 200 * time.Millisecond
+	// readTimeout is under staleAfter, since a later answer would be of no use.
+	readTimeout = 4 * time.Second
+	// maxHungReads bounds the goroutines and threads lost to a probe that ignores its context.
+	maxHungReads = 4
+)
+
+// poller calls a read function and never waits for it beyond a time-out.
+type poller[T any] struct {
+	read    func(context.Context) (T, error)
+	publish func(began time.Time, value T, err error)
+	running chan struct{}
+}
+
+func newPoller[T any](read func(context.Context) (T, error), publish func(time.Time, T, error)) *poller[T] {
+	return &poller[T]{read: read, publish: publish, running: make(chan struct{}, maxHungReads)}
+}
+
+func (p *poller[T]) run(ctx context.Context, interval time.Duration) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		_, _ = p.once(ctx) // The outcome has been published.
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// once takes one reading and publishes it, unless the caller has given up.
+func (p *poller[T]) once(ctx context.Context) (T, error) {
+	began := time.Now()
+	value, err := p.attempt(ctx)
+	if ctx.Err() != nil {
+		return value, ctx.Err()
+	}
+	p.publish(began, value, err)
+	return value, err
+}
+
+func (p *poller[T]) attempt(ctx context.Context) (T, error) {
+	var none T
+	select {
+	case p.running <- struct{}{}:
+	default:
+		return none, errors.New("earlier reads still hang; check that what it watches is up")
+	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+
+	type outcome struct {
+		value T
+		err   error
+	}
+	done := make(chan outcome, 1)
+	go func() {
+		value, err := p.read(ctx)
+		<-p.running
+		done <- outcome{value, err}
+	}()
+	select {
+	case o := <-done:
+		return o.value, o.err
+	case <-ctx.Done():
+		return none, fmt.Errorf("no answer within %s; check that what it watches is up and reachable", readTimeout)
+	}
+}
+
+// sleep waits for d, and reports false if ctx ended first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,93 @@
+package lag
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"time"
+)
+
+// thresholdMargin is how far inside its limit, as a share of it, a guard must
+// come before it lets go, so that a value near the limit does not flap.
+const thresholdMargin = 0.05
+
+// threshold is the policy for one probe's readings.
+type threshold struct {
+	guard, subject string
+	readings       []Reading
+	// tripped outlasts blind readings, so that a fault does not waive the margin.
+	tripped map[string]bool
+}
+
+func newThreshold(guard, subject string) *threshold {
+	return &threshold{
+		guard: guard, subject: subject,
+		readings: []Reading{{Guard: guard, Subject: subject}},
+		tripped:  map[string]bool{},
+	}
+}
+
+func (t *threshold) observe(began time.Time, readings []Reading, err error) {
+	if err == nil && len(readings) == 0 {
+		err = errors.New("the probe returned nothing")
+	}
+	if err != nil {
+		readings = []Reading{{Subject: t.subject, Err: err.Error()}}
+	}
+	t.readings = t.readings[:0]
+	for _, r := range readings {
+		r.Guard, r.At = t.guard, began
+		if r.Err = r.blindness(began); r.Err == "" {
+			t.tripped[r.Subject] = trips(r, t.tripped[r.Subject])
+		} else {
+			r.Value, r.Limit = 0, 0 // NaN must not reach JSON or metrics.
+		}
+		t.readings = append(t.readings, r)
+	}
+}
+
+func trips(r Reading, tripped bool) bool {
+	bound := r.Limit
+	if tripped {
+		bound = letGoAt(r)
+	}
+	if r.AtLeast {
+		return r.Value < bound
+	}
+	return r.Value > bound
+}
+
+func letGoAt(r Reading) float64 {
+	margin := math.Abs(r.Limit) * thresholdMargin
+	if r.AtLeast {
+		return r.Limit + margin
+	}
+	return r.Limit - margin
+}
+
+func (t *threshold) judge(now time.Time) (readings []Reading, findings []finding) {
+	for _, r := range t.readings {
+		r.Err = r.blindness(now)
+		r.Holding = r.Err != "" || t.tripped[r.Subject]
+		readings = append(readings, r)
+		switch {
+		case r.Err != "":
+			findings = append(findings, blindFinding(r))
+		case r.Holding:
+			findings = append(findings, limitFinding(r))
+		}
+	}
+	return readings, findings
+}
+
+func limitFinding(r Reading) finding {
+	bound := "limit"
+	if r.AtLeast {
+		bound = "floor"
+	}
+	return finding{
+		guard: r.Guard, subject: r.Subject, cause: causeLimit,
+		reason: fmt.Sprintf("Guard %s reads %s against a %s of %s; writes go on at %s.",
+			r.title(), r.amount(), bound, r.Unit.format(r.Limit), r.Unit.format(letGoAt(r))),
+	}
+}
