@@ -1,0 +1,49 @@
+package relay
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/segmentio/kafka-go"
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+)
+
+// debeziumOps maps the change stream's operation types to Debezium's.
+var debeziumOps = map[string]string{"insert": "c", "update": "u", "replace": "u", "delete": "d"}
+
+// documentChanges asks the server for no more than a record needs.
+var documentChanges = []bson.M{
+	{"$match": bson.M{"operationType": bson.M{"$in": []string{"insert", "update", "replace", "delete"}}}},
+	{"$project": bson.M{"operationType": 1, "clusterTime": 1, "documentKey": 1}},
+}
+
+type payload struct {
+	Op     string `json:"op"`
+	Source source `json:"source"`
+}
+
+type source struct {
+	Millis     int64  `json:"ts_ms"`
+	Ordinal    uint32 `json:"ord"`
+	Database   string `json:"db"`
+	Collection string `json:"collection"`
+}
+
+func toRecord(collection *mongo.Collection, event bson.Raw) (kafka.Message, error) {
+	key, err := bson.MarshalExtJSON(bson.D{{Key: "id", Value: event.Lookup("documentKey", "_id")}}, false, false)
+	if err != nil {
+		return kafka.Message{}, fmt.Errorf("encode the key of %s: %w", event, err)
+	}
+	seconds, ordinal := event.Lookup("clusterTime").Timestamp()
+	value, err := json.Marshal(payload{
+		Op: debeziumOps[event.Lookup("operationType").StringValue()],
+		Source: source{
+			Millis:     int64(seconds) * 1000,
+			Ordinal:    ordinal,
+			Database:   collection.Database().Name(),
+			Collection: collection.Name(),
+		},
+	})
+	return kafka.Message{Key: key, Value: value}, err
+}
