@@ -1,0 +1,67 @@
+package jobfile
+
+import (
+	"log/slog"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const hidden = "[redacted]"
+
+// Secret is text that does not show when it is printed, logged or encoded.
+type Secret string
+
+// Reveal returns the text, for the driver alone.
+func (s Secret) Reveal() string { return string(s) }
+
+func (Secret) String() string { return hidden }
+
+// GoString hides the text from %#v.
+func (Secret) GoString() string { return hidden }
+
+// LogValue hides the text from slog.
+func (Secret) LogValue() slog.Value { return slog.StringValue(hidden) }
+
+// MarshalJSON hides the text from encoding/json.
+func (Secret) MarshalJSON() ([]byte, error) { return []byte(`"` + hidden + `"`), nil }
+
+var (
+	uriPassword = regexp.MustCompile(`^[^/]*//[^:@/]*:([^@/]*)@`)
+	// Such as tlsCertificateKeyFilePassword=..., and AWS_SESSION_TOKEN:... in authMechanismProperties.
+	secretOption   = regexp.MustCompile(`(?i)[?&;](?:\w*password|authMechanismProperties)=([^&;]*)`)
+	secretProperty = regexp.MustCompile(`(?i)(?:token|secret)\w*(?::|%3A)([^,&;]*)`)
+)
+
+// Redact removes the URI's password and secret options from text, whether they
+// stand there as written, percent-decoded or quoted.
+func (j *Job) Redact(text string) string {
+	var secrets []string
+	for _, pattern := range []*regexp.Regexp{uriPassword, secretOption, secretProperty} {
+		for _, match := range pattern.FindAllStringSubmatch(j.Source.URI.Reveal(), -1) {
+			secrets = append(secrets, spellings(match[1])...)
+		}
+	}
+	// Longest first, or a secret that starts with another would be left half shown.
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
+	var pairs []string
+	for _, secret := range secrets {
+		if secret != "" {
+			pairs = append(pairs, secret, hidden)
+		}
+	}
+	return strings.NewReplacer(pairs...).Replace(text)
+}
+
+func spellings(encoded string) []string {
+	asPath, _ := url.PathUnescape(encoded) // "" when it cannot be decoded
+	asQuery, _ := url.QueryUnescape(encoded)
+	var all []string
+	for _, text := range []string{encoded, asPath, asQuery} {
+		quoted := strconv.Quote(text)
+		all = append(all, text, quoted[1:len(quoted)-1])
+	}
+	return all
+}
