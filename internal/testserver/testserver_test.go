@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
 )
 
 func TestMain(m *testing.M) { Main(m) }
@@ -15,8 +16,15 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func TestSharedServersAreReady(t *testing.T) {
-	_, err := SharedMongo(t).Database(t).Collection("c").InsertOne(t.Context(), bson.M{})
+func insert(t *testing.T, collection *mongo.Collection, id string) {
+	t.Helper()
+	_, err := collection.InsertOne(t.Context(), bson.M{"_id": id})
 	check(t, err)
-	SharedKafka(t).Topic(t, 3)
+}
+
+func count(t *testing.T, collection *mongo.Collection) int64 {
+	t.Helper()
+	n, err := collection.CountDocuments(t.Context(), bson.M{})
+	check(t, err)
+	return n
 }

@@ -60,6 +60,9 @@ func Start(ctx context.Context, config Config) (*Consumer, error) {
 		Topics:            []string{config.Topic},
 		HeartbeatInterval: time.Second,
 		JoinGroupBackoff:  retryDelay,
+		// After a broker restart we join as a new member, and must wait for the old
+		// one to expire. This is the least that Kafka allows.
+		SessionTimeout: 6 * time.Second,
 	})
 	if err != nil {
 		return nil, err

@@ -1,0 +1,135 @@
+package testserver
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+)
+
+// ConnectorOptions describes the capture of one collection, with no snapshot.
+type ConnectorOptions struct {
+	// Plugin is Debezium unless set.
+	Plugin     Plugin
+	MongoURI   string
+	Collection *mongo.Collection
+	// Name is unique unless set. The topic is NAME.DATABASE.COLLECTION.
+	Name string
+	// Partitions of the topic; 1 unless set.
+	Partitions int
+	// SchemaEnvelope wraps each key and value in {"schema": ..., "payload": ...}.
+	SchemaEnvelope bool
+	// Settings are added to, or replace, the connector's.
+	Settings map[string]string
+}
+
+// Connector is a registered connector.
+type Connector struct {
+	Name  string
+	Topic string
+
+	connect *Connect
+}
+
+// Register creates the topic and the connector, and returns once events flow.
+//
+// A connector reports RUNNING before its stream is open, so Register writes to a
+// probe collection in the same database until that shows up in Kafka. The probe
+// has its own topic: the captured collection and its topic stay untouched.
+func (c *Connect) Register(ctx context.Context, opts ConnectorOptions) (*Connector, error) {
+	plugin, ok := connectorPlugins[opts.Plugin]
+	if !ok || opts.MongoURI == "" || opts.Collection == nil {
+		return nil, errors.New("ConnectorOptions needs a known Plugin, a MongoURI and a Collection")
+	}
+	connector := &Connector{Name: cmp.Or(opts.Name, uniqueName()), connect: c}
+	connector.Topic = connector.topicOf(opts.Collection)
+	probe := opts.Collection.Database().Collection("probe_" + uniqueName())
+	if err := c.kafka.CreateTopic(ctx, connector.Topic, cmp.Or(opts.Partitions, 1)); err != nil {
+		return nil, err
+	}
+	if err := c.kafka.CreateTopic(ctx, connector.topicOf(probe), 1); err != nil {
+		return nil, err
+	}
+
+	settings := plugin.settings(opts, probe.Name())
+	settings["connector.class"] = plugin.class
+	settings["topic.prefix"] = connector.Name
+	for _, converter := range []string{"key.converter", "value.converter"} {
+		// A connector's converter settings count only if it names the converter too.
+		settings[converter] = jsonConverter
+		settings[converter+".schemas.enable"] = strconv.FormatBool(opts.SchemaEnvelope)
+	}
+	maps.Copy(settings, opts.Settings)
+	// The database may not exist yet, and a connector may check that it does.
+	if _, err := probe.InsertOne(ctx, bson.D{}); err != nil {
+		return nil, err
+	}
+	if _, err := c.request(ctx, http.MethodPut, connector.path("/config"), settings); err != nil {
+		return nil, err
+	}
+	if err := connector.awaitEvents(ctx, probe); err != nil {
+		return nil, err
+	}
+	return connector, probe.Drop(ctx)
+}
+
+func (c *Connector) topicOf(collection *mongo.Collection) string {
+	return c.Name + "." + collection.Database().Name() + "." + collection.Name()
+}
+
+func (c *Connector) path(suffix string) string {
+	return "/connectors/" + url.PathEscape(c.Name) + suffix
+}
+
+func (c *Connector) awaitEvents(ctx context.Context, probe *mongo.Collection) error {
+	return c.connect.process.await(ctx, func(ctx context.Context) error {
+		if _, err := probe.InsertOne(ctx, bson.D{}); err != nil {
+			return err
+		}
+		records, err := c.connect.kafka.countRecords(ctx, c.topicOf(probe), 1)
+		if err == nil && records == 0 {
+			return fmt.Errorf("no event has come from connector %s", c.Name)
+		}
+		return err
+	})
+}
+
+// Pause returns once the connector's task reports PAUSED.
+func (c *Connector) Pause(ctx context.Context) error { return c.change(ctx, "/pause", "PAUSED") }
+
+// Resume returns once the connector's task reports RUNNING.
+func (c *Connector) Resume(ctx context.Context) error { return c.change(ctx, "/resume", "RUNNING") }
+
+// Delete removes the connector and leaves its topic.
+func (c *Connector) Delete(ctx context.Context) error {
+	_, err := c.connect.request(ctx, http.MethodDelete, c.path(""), nil)
+	return err
+}
+
+func (c *Connector) change(ctx context.Context, action, wantState string) error {
+	if _, err := c.connect.request(ctx, http.MethodPut, c.path(action), nil); err != nil {
+		return err
+	}
+	return c.connect.process.await(ctx, func(ctx context.Context) error {
+		reply, err := c.connect.request(ctx, http.MethodGet, c.path("/tasks/0/status"), nil)
+		if err != nil {
+			return err
+		}
+		var task struct{ State string }
+		if err := json.Unmarshal(reply, &task); err != nil {
+			return err
+		}
+		if task.State != wantState {
+			return fmt.Errorf("the task of %s is not %s: %s", c.Name, wantState, reply)
+		}
+		return nil
+	})
+}
