@@ -115,7 +115,7 @@ type Disk struct {
 // Floor is free space as a size or as a share of the volume. The zero Floor is `none`.
 type Floor struct {
 	Bytes   int64
-	Percent float64
+	Percent float64 // 15 for 15%
 }
 
 // Pace holds the optional ceilings. Zero means not set.

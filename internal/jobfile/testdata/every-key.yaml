@@ -1,0 +1,37 @@
+version: 1
+name: every-key
+source:
+  uri: mongodb://app:${PASSWORD}@localhost/
+  database: shop
+  collection: orders
+  filter: { oid: { $exists: true } }
+state: { database: jobs, lease: 2.5s }
+update:
+  set:
+    meta.day: { day_of: at, timezone: asia/shanghai, format: EPOCH_MILLIS }
+    total: { expr: { $multiply: [$price, 2] } }
+    priority: { default: "${PASSWORD}" }
+    years.2024: { value: 2 }
+    slug: { go: slug }
+  unset: [legacy]
+  catch_up: true
+  follow: TRUE
+  journal: false
+indexes:
+  - keys: { oid: 1, meta.day: -1 }
+    unique: true
+    sparse: false
+    for_query: { filter: { oid: x }, sort: { meta.day: -1 }, limit: 1000 }
+  - { keys: { $**: text }, name: words, weights: { title: 5 } }
+guards:
+  kafka:
+    brokers: ${BROKERS}
+    topic: cdc.orders
+    groups: [search]
+    max_lag: 50000
+    min_free_disk: 12.5%
+  database: { min_free_disk: none }
+  disks:
+    - { path: ./data, min_free: 20GiB }
+  max_rejects: 50%
+pace: { max_rate: 0.5, batch_size: 500, workers: 4 }
