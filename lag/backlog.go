@@ -2,6 +2,7 @@ package lag
 
 import (
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -26,7 +27,7 @@ type backlog struct {
 	err       string
 	consumers []*consumer
 
-	shortSince time.Time // when credit ran short; zero while it is not
+	shortSince time.Time // when credit ran short, or was last nil; zero while there is enough
 	quietSince time.Time // since when we have awaited events and none has come
 	toldOfRate bool
 }
@@ -80,7 +81,7 @@ func (b *backlog) followConsumer(c *consumer, g groupLag) (notices []string) {
 			"Group %q keeps up but commits only every %s, so max_lag of %s limits the job to about %s. "+
 				"To go faster, raise max_lag or commit more often.",
 			g.name, interval.Round(100*time.Millisecond), Events.format(float64(b.maxLag)),
-			PerSecond.format(float64(int64(float64(b.maxLag)/interval.Seconds())))))
+			PerSecond.format(math.Round(float64(b.maxLag)/interval.Seconds()))))
 	}
 	return notices
 }
@@ -114,7 +115,7 @@ func (b *backlog) noteCredit(now time.Time) {
 	switch free := b.free(); {
 	case free >= b.margin():
 		b.shortSince = time.Time{}
-	case free <= 0 && b.shortSince.IsZero():
+	case free <= 0:
 		b.shortSince = now
 	}
 }

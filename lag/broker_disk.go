@@ -133,5 +133,5 @@ type logDirPartition struct {
 	IsFuture  bool  `kafka:"min=v4,max=v4"`
 }
 
-func (*logDirsRequest) ApiKey() protocol.ApiKey  { return protocol.DescribeLogDirs } //nolint:revive,staticcheck // kafka-go's spelling.
-func (*logDirsResponse) ApiKey() protocol.ApiKey { return protocol.DescribeLogDirs } //nolint:revive,staticcheck // kafka-go's spelling.
+func (*logDirsRequest) ApiKey() protocol.ApiKey  { return protocol.DescribeLogDirs } //nolint:revive // kafka-go's spelling.
+func (*logDirsResponse) ApiKey() protocol.ApiKey { return protocol.DescribeLogDirs } //nolint:revive // kafka-go's spelling.

@@ -28,6 +28,6 @@ func (p diskProbe) Read(ctx context.Context) ([]Reading, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; check that this path under guards.disks exists on this machine", err)
 	}
-	volume := Volume{Name: p.path, Free: int64(usage.Free), Total: int64(usage.Total)} //nolint:gosec // No volume reaches 8 EiB.
+	volume := Volume{Name: p.path, Free: int64(usage.Free), Total: int64(usage.Total)}
 	return []Reading{volume.Reading(p.floor)}, nil
 }

@@ -45,7 +45,7 @@ func (u Unit) format(v float64) string {
 	case Events:
 		return humanize.Comma(int64(v)) + " events"
 	case PerSecond:
-		return humanize.CommafWithDigits(v, 3) + "/s"
+		return humanize.Commaf(math.Round(v*1000)/1000) + "/s"
 	default:
 		return strings.TrimSpace(fmt.Sprintf("%g %s", v, u))
 	}

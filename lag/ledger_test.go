@@ -1,0 +1,149 @@
+package lag
+
+import (
+	"flag"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+const savedLedger = `{"version":1,"topic":"cdc","end_offsets":[0],"unarrived":300}`
+
+func restore(t *testing.T, m *Monitor, saved string, landed int) {
+	t.Helper()
+	if err := m.Restore([]byte(saved), landed); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestRestoreCountsWhatHasNotArrivedSinceTheLedger(t *testing.T) {
+	for name, tc := range map[string]struct {
+		saved         string
+		arrived, free int
+	}{
+		"none arrived":     {savedLedger, 0, 500},
+		"some arrived":     {savedLedger, 400, 900},
+		"others wrote too": {savedLedger, 9000, 1000},
+		"early arrivals":   {`{"version":1,"topic":"cdc","end_offsets":[0],"unarrived":-50}`, 0, 850},
+		"another topic":    {`{"version":1,"topic":"wrong","end_offsets":[0],"unarrived":300}`, 0, 1000},
+		"no ledger":        {"", 0, 1000},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withChain(t, func(t *testing.T, c *chain, m *Monitor, _ *logBuffer) {
+				c.end.Store(int64(tc.arrived))
+				c.commit.Store(int64(tc.arrived))
+				pass(time.Minute)
+				restore(t, m, tc.saved, 200)
+				wantGrant(t, m, 5000, tc.free)
+			})
+		})
+	}
+}
+
+func TestALedgerOutlivesARunWithoutKafka(t *testing.T) {
+	m := New(Config{})
+	if got := m.Ledger(); got != nil {
+		t.Errorf("ledger = %s, want none", got)
+	}
+	restore(t, m, savedLedger, 200)
+	m.Release(50, 50)
+	if got, want := string(m.Ledger()), `{"version":1,"topic":"cdc","end_offsets":[0],"unarrived":500}`; got != want {
+		t.Errorf("ledger = %s, want %s", got, want)
+	}
+}
+
+func TestANewerOrDamagedLedgerIsRefused(t *testing.T) {
+	for saved, words := range map[string]string{`{"version":2,"topic":7}`: "upgrade", `{"vers`: "damaged", `{}`: "damaged"} {
+		wantError(t, New(Config{}).Restore([]byte(saved), 0), words)
+	}
+}
+
+// world is a job and its chain, in which every hop moves only when a step says so.
+type world struct {
+	chain
+	maxLag  int64
+	monitor *Monitor
+	stop    func()
+
+	written      int64
+	open         []openWrite
+	released     int64 // of written, what the monitor has been told of
+	saved        []byte
+	savedThrough int64 // released, when the ledger was saved
+}
+
+type openWrite struct{ granted, used int }
+
+func (w *world) restart(t *rapid.T) {
+	if w.stop != nil {
+		w.stop()
+	}
+	w.monitor = w.chain.monitor(w.maxLag, Config{})
+	w.stop = poll(t, w.monitor)
+	synctest.Wait()
+	if err := w.monitor.Restore(w.saved, int(w.written-w.savedThrough)); err != nil {
+		t.Fatal(err)
+	}
+	w.open, w.released = nil, w.written
+}
+
+func (w *world) save(*rapid.T) { w.saved, w.savedThrough = w.monitor.Ledger(), w.released }
+
+func (w *world) steps() map[string]func(*rapid.T) {
+	return map[string]func(*rapid.T){
+		"write": func(t *rapid.T) {
+			if granted := acquireWithin(w.monitor, rapid.IntRange(1, 80).Draw(t, "want"), time.Millisecond); granted != shut {
+				used := granted - rapid.IntRange(0, granted).Draw(t, "unused")
+				w.written += int64(used)
+				w.open = append(w.open, openWrite{granted, used})
+			}
+		},
+		"acknowledge": func(*rapid.T) {
+			if len(w.open) > 0 {
+				w.monitor.Release(w.open[0].granted, w.open[0].used)
+				w.released += int64(w.open[0].used)
+				w.open = w.open[1:]
+			}
+		},
+		"relay":   func(t *rapid.T) { w.end.Store(rapid.Int64Range(w.end.Load(), w.written).Draw(t, "end")) },
+		"consume": func(t *rapid.T) { w.commit.Store(rapid.Int64Range(w.commit.Load(), w.end.Load()).Draw(t, "commit")) },
+		"wait":    func(t *rapid.T) { pass(time.Duration(rapid.IntRange(1, 12).Draw(t, "polls")) * offsetsInterval) },
+		"outage":  func(t *rapid.T) { w.down.Store(rapid.IntRange(0, 3).Draw(t, "down") == 3) },
+		"save":    w.save,
+		"kill":    w.restart,
+		"": func(t *rapid.T) {
+			if backlog := w.written - w.commit.Load(); backlog > w.maxLag {
+				t.Fatalf("the true backlog is %d, over %d", backlog, w.maxLag)
+			}
+		},
+	}
+}
+
+func TestTrueBacklogStaysWithinMaxLagAndNoCreditLeaks(t *testing.T) {
+	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == "0" {
+		if err := seed.Value.Set("1"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		rapid.SyncTest(t, func(t *rapid.T) {
+			w := &world{maxLag: rapid.Int64Range(1, 150).Draw(t, "max_lag")}
+			w.restart(t)
+			w.save(t)
+			for range 4 {
+				t.Repeat(w.steps())
+			}
+
+			w.down.Store(false)
+			w.restart(t)
+			w.end.Store(w.written)
+			w.commit.Store(w.written)
+			pass(time.Second)
+			if got := acquireWithin(w.monitor, 1000, time.Millisecond); int64(got) != w.maxLag {
+				t.Fatalf("with everything consumed, %d of %d is free", got, w.maxLag)
+			}
+		})
+	})
+}
