@@ -105,7 +105,8 @@ func (b *block) close() {
 		case slices.Contains(b.withheld, key):
 			b.parser.refuse(e.key, "%s is not supported by this version; remove it", b.nameOf(key))
 		case e.value.isEmpty() && strings.Contains(key, ":"):
-			given[key[:strings.Index(key, ":")]] = true
+			meant, _, _ := strings.Cut(key, ":")
+			given[meant] = true
 			b.parser.refuse(e.key, "unknown key %s in %s; put a space after the colon", quote(key), where)
 		case e.value.isEmpty() && isDigits(key):
 			b.parser.refuse(e.key, "unknown key %s in %s; inside { }, a number with a comma needs quotes", quote(key), where)

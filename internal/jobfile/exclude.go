@@ -20,6 +20,9 @@ const (
 	always verdict = 1
 )
 
+// longestMarker bounds the work of comparing one text with each member of a long $in.
+const longestMarker = 128
+
 func certainly(holds bool) verdict {
 	if holds {
 		return always
@@ -128,7 +131,7 @@ func equals(value, operand bson.RawValue) verdict {
 		}
 		return maybe
 	case value.Type == bson.TypeString && operand.Type == bson.TypeString:
-		if skeleton(value.StringValue()) == skeleton(operand.StringValue()) {
+		if len(value.Value) > longestMarker || skeleton(value.StringValue()) == skeleton(operand.StringValue()) {
 			return maybe
 		}
 	}

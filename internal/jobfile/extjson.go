@@ -40,6 +40,9 @@ func (p *parser) typedValue(n *node) bson.RawValue {
 		p.refuse(e.key, "%s must be the only key in its braces; write { $gt: { %s: ... } } to compare with it", key, key)
 		return null
 	}
+	if key == "$date" && dateLike.MatchString(e.value.text) {
+		e.value.text = strings.ToUpper(strings.Replace(e.value.text, " ", "T", 1)) // RFC 3339 allows both; the driver does not
+	}
 	numeric := key == "$timestamp" || key == "$minKey" || key == "$maxKey"
 	var doc bson.Raw
 	err := bson.UnmarshalExtJSON([]byte(`{"v":`+operandJSON(n, numeric)+`}`), false, &doc)

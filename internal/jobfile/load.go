@@ -84,7 +84,7 @@ func (p *parser) root(data []byte) *node {
 	}
 	root := p.tree(doc)
 	if root != nil && root.kind != mapping {
-		p.problemAt(root.position, "a job file is a block of `key: value` lines; `backfill init` prints one to start from")
+		p.problemAt(root.position, "a job file is a block of `key: value` lines, and its comments start with #; `backfill init` prints one to start from")
 		return nil
 	}
 	return root
@@ -93,7 +93,7 @@ func (p *parser) root(data []byte) *node {
 func (p *parser) job(b *block) *Job {
 	b.unsupported("purge", "sync")
 	b.needOneOf("a job needs `update`, `indexes` or both", "update", "indexes", "purge", "sync")
-	if version := b.need("version", "1"); !version.is("1") {
+	if version := b.need("version", "1"); !version.is("1") && !version.is("1.0") {
 		p.expected(version, "1, the only version that this program reads")
 	}
 	// Judged by what is there, so that a misspelt `update` does not make other settings look idle.
@@ -117,7 +117,7 @@ var namePattern = regexp.MustCompile(`^[\w.-]{1,64}$`)
 
 func (p *parser) name(n *node) string {
 	if !namePattern.MatchString(n.word()) {
-		p.expected(n, "1 to 64 letters, digits, dots, underscores or hyphens")
+		p.expected(n, "1 to 64 ASCII letters, digits, dots, underscores or hyphens")
 		return ""
 	}
 	return n.word()

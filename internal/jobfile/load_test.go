@@ -148,7 +148,7 @@ func TestSettingsInTheirUsualSpellings(t *testing.T) {
 	} {
 		wantEqual(t, mustParse(t, withKafka("max_lag: 1, min_free_disk: "+text)).Guards.Kafka.MinFreeDisk, want)
 	}
-	for _, text := range []string{"50000", "50_000", `"50,000"`, "50 000"} {
+	for _, text := range []string{"50000", "50_000", `"50,000"`, "50 000", "50000.0"} {
 		wantEqual(t, mustParse(t, withKafka("max_lag: "+text)).Guards.Kafka.MaxLag, 50000)
 	}
 	for _, text := range []string{"5s", "5 S", "5000ms", "5 seconds"} {
@@ -170,7 +170,7 @@ func TestBadSettingsAreRefusedWithAFix(t *testing.T) {
 	inUpdate := func(lines string) string { return edit("update:", "update:\n  "+lines) }
 	for _, c := range [][2]string{
 		{edit("version: 1", "version: 2"), "the only version"},
-		{edit("name: j", "name: a b"), "1 to 64 letters"},
+		{edit("name: j", "name: a b"), "1 to 64 ASCII letters"},
 		{edit("update", "Updates") + "indexes: [{ keys: { a: 1 } }]\npace: { workers: 1 }", `did you mean "update"?`},
 		{edit("shop", "a.b"), "a database's name"},
 		{edit("shop", "backfill"), "set state.database to another"},

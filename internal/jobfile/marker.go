@@ -3,6 +3,7 @@ package jobfile
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"example.com/backfill/internal/mql"
@@ -19,8 +20,10 @@ func (p *parser) checkRepeatable(u *Update, job *Job, targets []target, journal 
 		p.refuse(journal, "update.journal cannot be false here: %s, and the journal is how the job knows "+
 			"which documents it has changed; remove this line", reason)
 	}
+	filtered := mql.FilterReads(job.Source.Filter).Paths
 	for _, field := range u.Set {
-		if field.Kind == Value && filterMatches(job.Source.Filter, field) == never {
+		mentioned := slices.ContainsFunc(filtered, func(path string) bool { return mql.Overlap(path, field.Path) })
+		if field.Kind == Value && mentioned && filterMatches(job.Source.Filter, field) == never {
 			u.Marker = field.Path
 			return
 		}

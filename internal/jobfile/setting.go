@@ -66,6 +66,7 @@ func (p *parser) choice(n *node, choices ...string) string {
 }
 
 func parseCount(text string) (int64, bool) {
+	text = strings.TrimSuffix(text, ".0") // as a program that counts in floats writes it
 	count, err := strconv.ParseInt(separators.Replace(text), 10, 64)
 	return count, err == nil && countPattern.MatchString(text)
 }

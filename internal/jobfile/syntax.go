@@ -122,9 +122,9 @@ func (p *parser) syntaxProblem(text string, err error) {
 		p.problemAt(at, tooDeep)
 		return
 	}
-	// YAML often notices a fault only on the line after it.
+	// YAML often notices a fault only on the line after it, and a stray first line later still.
 	lines := strings.Split(text, "\n")
-	for _, number := range []int{at.line, failure.ContextMark.Line, at.line - 1} {
+	for _, number := range []int{at.line, failure.ContextMark.Line, at.line - 1, 1} {
 		if number < 1 || number > len(lines) {
 			continue
 		}
@@ -151,6 +151,8 @@ var (
 		{regexp.MustCompile(`^ *(\t)\s*[^\s"}\]{\[]`), "this line is indented with a tab, which YAML forbids; use spaces"},
 		{regexp.MustCompile(`([` + oddSpaces + `])`), oddSpaceFix},
 		{regexp.MustCompile(`([` + smartQuotes + `])`), smartQuoteFix},
+		{regexp.MustCompile("^(```)"), "this line is a Markdown code fence; remove it and the closing one"},
+		{regexp.MustCompile(`(?:^|\s)(//|/\*)`), "comments start with #, in JSON too; replace the // or /*"},
 		{regexp.MustCompile(`(：)`), "this line has a full-width colon; retype it as : and a space"},
 		{regexp.MustCompile(`[\[{].*?(\$\{)`), `a variable inside [ ] or { } needs quotes, as in ["${NAME}"]`},
 	}

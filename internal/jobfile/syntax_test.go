@@ -53,6 +53,8 @@ func TestBrokenFilesNameTheCause(t *testing.T) {
 		{edit("name: j", "name：j"), "full-width colon"},
 		{withSet("a: { value: “x” }"), "9:17: this line has typographic (smart) quotes"},
 		{edit("kafka: none", "kafka: { brokers: [${B}] }"), "needs quotes"},
+		{"```yaml\n" + small + "```\n", "1:1: this line is a Markdown code fence"},
+		{"// note\n" + smallJSON, "comments start with #"},
 		{small + "name: k\n", `12:1: duplicate key "name", first given on line 2`},
 		{small + "---\n" + small, "a second YAML document"},
 		{small + "pace: { <<: 1 }", "<< merges"},

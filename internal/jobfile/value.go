@@ -15,7 +15,7 @@ var (
 	floatPattern   = regexp.MustCompile(`^-?((0|[1-9]\d*)(\.\d+)?|\.\d+)([eE][-+]?\d+)?$`)
 	// What one YAML version or another, or a person, would take for a number.
 	numberLike = regexp.MustCompile(`(?i)^[-+]?(0x[\da-f_]+|0o[0-7_]+|0b[01_]+|(\d[\d_]*(\.[\d_]*)?|\.\d+)(e[-+]?\d+)?|` +
-		`\d+(:[0-5]?\d)+|\d+(,\d+)+(\.\d+)?|\.inf|\.nan)$`)
+		`\d+(:[0-5]?\d)+|\d+(,\d+)+(\.\d+)?|\.inf|\.nan|(?-i:NaN|Infinity))$`)
 	dateLike  = regexp.MustCompile(`^\d{4}-\d\d?-\d\d?([Tt ] *\d\d?:\d\d.*)?$`)
 	shellCall = regexp.MustCompile(`^(new +)?(ISODate|Date|ObjectId|UUID|Number(Int|Long|Decimal)|Long|Decimal128|Timestamp|BinData)\(|^/\^.*/[imsx]*$`)
 )
@@ -99,7 +99,7 @@ func (p *parser) bsonScalar(n *node) bson.RawValue {
 	case floatPattern.MatchString(text):
 		return p.bsonNumber(n)
 	case numberLike.MatchString(text):
-		p.refuse(n, "%s could be a number or text; put it in quotes for text, or write the number in plain decimal digits", quote(text))
+		p.refuse(n, "%s could be a number or text; put it in quotes for text, or write the number in plain decimal digits or as $numberDouble", quote(text))
 	case dateLike.MatchString(text):
 		p.refuse(n, `%s could be a date or text; put it in quotes for text, or write a date as { $date: "2024-01-31T00:00:00Z" }`, quote(text))
 	case shellCall.MatchString(text):

@@ -20,6 +20,7 @@ func TestValuesKeepTheirTypeAndOrder(t *testing.T) {
 		`{ $numberLong: 5 }`:                   `{"$numberLong": "5"}`,
 		`{ $numberDecimal: 19.90 }`:            `{"$numberDecimal": "19.90"}`,
 		`{ $date: 1970-01-01T08:00:01+08:00 }`: `{"$date": {"$numberLong": "1000"}}`,
+		`{ $date: "1970-01-01 00:00:01z" }`:    `{"$date": {"$numberLong": "1000"}}`,
 		`{ $date: { $numberLong: "-1" } }`:     `{"$date": {"$numberLong": "-1"}}`,
 		`{ $oid: 659200800000000000000000 }`:   `{"$oid": "659200800000000000000000"}`,
 		`{ $timestamp: { t: 2, i: 1 } }`:       `{"$timestamp": {"t": 2, "i": 1}}`,
@@ -42,7 +43,7 @@ func TestQueryOperatorsAreNotTakenForExtendedJSON(t *testing.T) {
 
 func TestAmbiguousValuesAreRefused(t *testing.T) {
 	for want, values := range map[string][]string{
-		"put it in quotes for text, or write the number": {"007", "0x1F", "0o7", "1_000", "+4930123", "12:30", ".nan", "01.5"},
+		"put it in quotes for text, or write the number": {"007", "0x1F", "0o7", "1_000", "+4930123", "12:30", ".nan", "-Infinity", "01.5"},
 		"could be a date or text":                        {"2024-01-31", "2024-01-31T10:00:00Z", "2024-1-31 10:00"},
 		"does not fit in 64 bits":                        {"9223372036854775808", "1e999"},
 		"mongosh syntax":                                 {`ISODate("2024-01-31")`, "/^a/i"},

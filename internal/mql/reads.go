@@ -34,7 +34,10 @@ func FilterReads(filter bson.Raw) Reads {
 
 // Overlap reports whether two dotted paths are equal, or one lies under the other.
 func Overlap(a, b string) bool {
-	return a == b || strings.HasPrefix(a, b+".") || strings.HasPrefix(b, a+".")
+	if len(a) > len(b) {
+		a, b = b, a
+	}
+	return strings.HasPrefix(b, a) && (len(a) == len(b) || b[len(a)] == '.')
 }
 
 func (r *Reads) add(path string) {
