@@ -1,0 +1,127 @@
+package pipeline
+
+import (
+	"context"
+	"math"
+	"slices"
+)
+
+// entryBits is the part of an EntryID that counts within an epoch.
+const entryBits = 36
+
+// openEntry numbers an entry and books it as unsettled.
+func (r *Runner) openEntry(entry Entry) Entry {
+	r.update(func(c *Checkpoint) {
+		entry.ID = c.Account.Next
+		c.Account.Next++
+		c.Account.Open = append(c.Account.Open, entry.ID)
+	})
+	return entry
+}
+
+// closeEntry releases credit under the checkpoint's lock, so that a saved ledger covers exactly
+// the closed entries.
+func (r *Runner) closeEntry(entry Entry, granted, changed int) {
+	r.update(func(c *Checkpoint) {
+		r.cfg.Gate.Release(granted, changed)
+		c.Account.Open = slices.DeleteFunc(c.Account.Open, func(id EntryID) bool { return id == entry.ID })
+		c.countChanges(entry, changed)
+		r.prunable = r.prunable || !entry.Keep
+	})
+}
+
+func (r *Runner) putEntry(ctx context.Context, entry Entry) error {
+	return r.retrier.do(ctx, "writing the journal", func() error {
+		fence, err := r.lease.wait(ctx, false)
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, r.lease.writeTime())
+		defer cancel()
+		return r.cfg.Journal.Put(ctx, entry, fence)
+	})
+}
+
+func (r *Runner) entryBefore(ctx context.Context, id EntryID) (Entry, error) {
+	return retrying(ctx, r.retrier, "reading the journal", func(ctx context.Context) (Entry, error) {
+		return r.cfg.Journal.Before(ctx, id)
+	})
+}
+
+func (r *Runner) audit(ctx context.Context, changes []Change) ([]Fate, error) {
+	return retrying(ctx, r.retrier, "checking a write", func(ctx context.Context) ([]Fate, error) {
+		return r.cfg.Auditor.Audit(ctx, changes)
+	})
+}
+
+// amend takes the changes that did not land out of an entry, and returns the number left.
+func (r *Runner) amend(ctx context.Context, entry Entry, landed func(i int) bool) (int, error) {
+	all := entry.Changes
+	entry.Changes = nil
+	for i, change := range all {
+		if landed(i) {
+			entry.Changes = append(entry.Changes, change)
+		}
+	}
+	if len(entry.Changes) == len(all) {
+		return len(all), nil
+	}
+	return len(entry.Changes), r.putEntry(ctx, entry)
+}
+
+// settle finds out what an earlier runner wrote after its last checkpoint, and charges that to
+// the ledger. Its lease has expired, so nothing more of it can land.
+func (r *Runner) settle(ctx context.Context) error {
+	checkpoint := r.Snapshot().Checkpoint
+	account := checkpoint.Account
+	total := 0
+	// A change that a later one built on did land, whatever the document shows now.
+	builtOn := map[Key]bool{}
+	for id := EntryID(math.MaxInt64); checkpoint.Started(); {
+		entry, err := r.entryBefore(ctx, id)
+		if err != nil {
+			return err
+		}
+		if id = entry.ID; id == 0 || id < account.oldestUncovered() {
+			break
+		}
+		if account.covers(id) {
+			continue
+		}
+		fates, err := r.audit(ctx, entry.Changes)
+		if err != nil {
+			return err
+		}
+		landed, err := r.amend(ctx, entry, func(i int) bool {
+			key := entry.Changes[i].Key
+			builtOn[key] = builtOn[key] || fates[i] != Untouched
+			return builtOn[key]
+		})
+		if err != nil {
+			return err
+		}
+		checkpoint.countChanges(entry, landed)
+		total += landed
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.cfg.Ledger.Restore(account.Ledger, total); err != nil {
+		return err
+	}
+	checkpoint.Account = Account{Next: EntryID(r.lease.epoch << entryBits), Discard: account.Discard}
+	r.checkpoint, r.settled = checkpoint, true
+	r.prunedTo, r.prunable = 0, checkpoint.Unjournalled > 0 || checkpoint.Undoing
+	return nil
+}
+
+// prune deletes the entries that only served a crash, once a saved ledger covers them.
+func (r *Runner) prune(ctx context.Context, saved Account) {
+	r.mu.Lock()
+	from, to, prunable := r.prunedTo, saved.oldestUncovered(), r.prunable
+	r.mu.Unlock()
+	// A failure is made good by the next save.
+	if prunable && from < to && r.cfg.Journal.Prune(ctx, from, to) == nil {
+		r.update(func(*Checkpoint) { r.prunedTo = to })
+	}
+}

@@ -1,0 +1,115 @@
+package pipeline
+
+import (
+	"fmt"
+	"time"
+)
+
+const (
+	// batchBytes bounds one read and one write, but for a single larger document.
+	batchBytes = 2 << 20
+	// flowBytes bounds the batches between reader and writers, with the same exception.
+	flowBytes = 16 << 20
+)
+
+// progress is what a finished batch adds to its pass's cursor.
+type progress struct {
+	next   Position
+	asOf   time.Time
+	counts Counts
+	last   bool
+}
+
+// batch is one page on its way through a flow.
+type batch struct {
+	progress
+	serial int
+	weight int64
+	readAt time.Time
+	done   chan struct{}
+
+	records []Record // to be judged
+	refs    []Ref    // to be loaded
+	changes []Change // to be written
+	rejects []Finding
+	skips   []Finding
+	// named are the keys that the source gave as refs.
+	named []Key
+	// rereads counts, by key, how often a document has had to be read again.
+	rereads map[Key]int
+}
+
+func newBatch(serial int, page Page, bytes int) *batch {
+	b := &batch{
+		progress: progress{next: page.Next, asOf: page.AsOf, last: page.Last, counts: Counts{Examined: int64(page.Examined)}},
+		serial:   serial,
+		weight:   int64(min(bytes, flowBytes)),
+		readAt:   time.Now(),
+		done:     make(chan struct{}),
+		records:  page.Records,
+		refs:     page.Refs,
+		rereads:  map[Key]int{},
+	}
+	for _, ref := range page.Refs {
+		b.named = append(b.named, ref.Key)
+	}
+	return b
+}
+
+func (p Page) bytes() (total int) {
+	for _, record := range p.Records {
+		total += len(record.Key) + len(record.Data)
+	}
+	for _, ref := range p.Refs {
+		total += len(ref.Key) + len(ref.Note)
+	}
+	return total
+}
+
+func (c Change) bytes() int { return len(c.Key) + len(c.Edit) + len(c.Condition) }
+
+// judge returns the changes that records need, and books the rest.
+func (b *batch) judge(transformer Transformer, records []Record) []Change {
+	changes := make([]Change, 0, len(records))
+	for _, record := range records {
+		_, seen := b.rereads[record.Key]
+		if !seen && (record.Data != nil || record.Problem != "") {
+			b.counts.Matched++
+		}
+		verdict, problem := transform(transformer, record)
+		if problem != "" {
+			b.reject(Finding{record.Key, problem})
+			continue
+		}
+		if verdict.Skip != "" && !seen {
+			b.counts.Skipped++
+			b.skips = append(b.skips, Finding{record.Key, verdict.Skip})
+		}
+		if verdict.Edit != nil {
+			changes = append(changes, Change{Ref: record.Ref, Edit: verdict.Edit, Condition: verdict.Condition})
+		}
+	}
+	return changes
+}
+
+func (b *batch) reject(findings ...Finding) {
+	b.rejects = append(b.rejects, findings...)
+	b.counts.Rejected += int64(len(findings))
+}
+
+// transform contains a panic, since a transformer may be a team's own code.
+func transform(transformer Transformer, record Record) (verdict Verdict, problem string) {
+	if record.Problem != "" {
+		return Verdict{}, record.Problem
+	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			problem = fmt.Sprintf("the transform panicked: %v", cause)
+		}
+	}()
+	verdict, err := transformer.Transform(record)
+	if err != nil {
+		return Verdict{}, err.Error()
+	}
+	return verdict, ""
+}

@@ -1,0 +1,226 @@
+package pipeline
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+// checkpointVersion is the format of stored checkpoints.
+const checkpointVersion = 1
+
+// Phase names a pass over documents, or a step between passes.
+type Phase string
+
+// The phases of the runner itself. Steps bring their own.
+const (
+	PhaseScan    Phase = "scan"
+	PhaseCatchUp Phase = "catch-up"
+	PhaseRecheck Phase = "recheck"
+	PhaseRetry   Phase = "retry"
+	PhaseFollow  Phase = "follow"
+	PhaseRepair  Phase = "repair"
+	PhaseUndo    Phase = "undo"
+)
+
+// State is how the last runner left a job.
+type State string
+
+// A job that never ran, or was reset, has no state.
+const (
+	StateRunning  State = "running"
+	StateStopped  State = "stopped"
+	StateFailed   State = "failed"
+	StateComplete State = "complete"
+	StateUndone   State = "undone"
+)
+
+// Counts are a pass's totals. Changed counts writes as they land; the rest count only the
+// acknowledged prefix, so that a page read twice is counted once.
+type Counts struct {
+	Examined int64 `json:"examined"`
+	Matched  int64 `json:"matched"`
+	Skipped  int64 `json:"skipped"`
+	Rejected int64 `json:"rejected"`
+	Changed  int64 `json:"changed"`
+}
+
+func (c *Counts) add(more Counts) {
+	c.Examined += more.Examined
+	c.Matched += more.Matched
+	c.Skipped += more.Skipped
+	c.Rejected += more.Rejected
+	c.Changed += more.Changed
+}
+
+// Cursor is how far one pass has come.
+type Cursor struct {
+	Position Position  `json:"position,omitempty"`
+	AsOf     time.Time `json:"as_of,omitzero"`
+	Counts
+}
+
+// Checkpoint is all that a later runner, or `status`, needs to know.
+type Checkpoint struct {
+	Version int `json:"version"`
+	// Fingerprint is empty until the job first runs, and again after undo or reset.
+	Fingerprint string    `json:"fingerprint,omitempty"`
+	Target      Target    `json:"target,omitzero"`
+	StartedAt   time.Time `json:"started_at,omitzero"`
+
+	State  State  `json:"state,omitempty"`
+	Phase  Phase  `json:"phase,omitempty"`
+	Detail string `json:"detail,omitempty"`
+
+	// End is where the scan stops, so that it ends however fast the application inserts.
+	End     Position         `json:"end,omitempty"`
+	Total   int64            `json:"total"`
+	Cursors map[Phase]Cursor `json:"cursors,omitempty"`
+	// Filled says that every key up to End has been scanned and, with catch-up, rechecked.
+	Filled   bool  `json:"filled,omitempty"`
+	Rejected int64 `json:"rejected"`
+	// Undoable and Unjournalled count the changes made with and without a kept journal entry.
+	Undoable     int64             `json:"undoable"`
+	Unjournalled int64             `json:"unjournalled"`
+	Undoing      bool              `json:"undoing,omitempty"`
+	Notes        map[string]string `json:"notes,omitempty"`
+
+	// Holds and Rate (keys examined a second) are as of the last save.
+	Holds []Hold  `json:"holds,omitempty"`
+	Rate  float64 `json:"rate,omitempty"`
+
+	Account Account `json:"account"`
+}
+
+// Target is the collection that a checkpoint belongs to.
+type Target struct {
+	Name string `json:"name"`
+	// ID changes when the collection is dropped and made again.
+	ID string `json:"id"`
+}
+
+// Account ties the gate's ledger to the journal. It outlives undo and reset, as the events that
+// it counts do.
+type Account struct {
+	Ledger []byte `json:"ledger,omitempty"`
+	// The ledger covers every entry before Next except those in Open.
+	Next EntryID   `json:"next"`
+	Open []EntryID `json:"open,omitempty"`
+	// Discard says that the journal and rejects belong to a forgotten run and have yet to go.
+	Discard bool `json:"discard,omitempty"`
+}
+
+func (a Account) oldestUncovered() EntryID {
+	return slices.Min(append([]EntryID{a.Next}, a.Open...))
+}
+
+func (a Account) covers(id EntryID) bool {
+	return id < a.Next && !slices.Contains(a.Open, id)
+}
+
+// ParseCheckpoint decodes Lease.Checkpoint. No data gives the checkpoint of a job that never ran.
+func ParseCheckpoint(data []byte) (Checkpoint, error) {
+	var header struct {
+		Version int `json:"version"`
+	}
+	checkpoint := Checkpoint{Version: checkpointVersion}
+	if len(data) == 0 {
+		return checkpoint, nil
+	}
+	if err := json.Unmarshal(data, &header); err == nil && header.Version > checkpointVersion {
+		return checkpoint, refuse("the checkpoint has format %d, and this program reads up to %d; use a newer backfill",
+			header.Version, checkpointVersion)
+	}
+	if err := json.Unmarshal(data, &checkpoint); err != nil {
+		return checkpoint, fmt.Errorf("the stored checkpoint is damaged: %w", err)
+	}
+	return checkpoint, nil
+}
+
+// Started reports whether there is a run to continue or undo.
+func (c Checkpoint) Started() bool { return c.Fingerprint != "" }
+
+// RightAsOf is the moment such that every document not written since is right, rejects apart.
+// It is zero until the job has got that far.
+func (c Checkpoint) RightAsOf() time.Time {
+	if !c.Filled || c.Undoing {
+		return time.Time{}
+	}
+	return c.Cursors[PhaseCatchUp].AsOf
+}
+
+// Mended counts the changes made after the scan had passed a document.
+func (c Checkpoint) Mended() int64 {
+	return c.Cursors[PhaseCatchUp].Changed + c.Cursors[PhaseRecheck].Changed
+}
+
+// Changed counts all other changes that the job made.
+func (c Checkpoint) Changed() int64 {
+	return c.Undoable + c.Unjournalled - c.Mended()
+}
+
+// CanContinue says why a job with this fingerprint and target may not go on from c, if so.
+func (c Checkpoint) CanContinue(fingerprint string, target Target) error {
+	switch {
+	case !c.Started():
+		return nil
+	case c.Undoing:
+		return refuse("an undo of this job is unfinished; finish it with `backfill undo`, or give it up with `backfill reset`")
+	case c.Fingerprint != fingerprint:
+		return refuse("the job's collection, filter or action has changed since it started on %s; "+
+			"put the file back, take the earlier run back with `backfill undo`, forget it with `backfill reset`, or give this job a new name",
+			c.StartedAt.Format(time.RFC3339))
+	}
+	return c.sameTarget(target)
+}
+
+// CanUndo says why the run that c records cannot be undone on target, if so.
+func (c Checkpoint) CanUndo(target Target) error {
+	if !c.Started() {
+		return refuse("there is no run of this job to undo; it never ran, or was undone or reset")
+	}
+	if c.Undoable == 0 && c.Unjournalled > 0 {
+		return refuse("the job made its %d changes with the journal off, so they cannot be undone; `backfill reset` forgets the run", c.Unjournalled)
+	}
+	return c.sameTarget(target)
+}
+
+func (c Checkpoint) sameTarget(target Target) error {
+	switch {
+	case c.Target.Name != target.Name:
+		return refuse("the job ran on %s, but its file now names %s; put the name back", c.Target.Name, target.Name)
+	case c.Target.ID != target.ID:
+		return refuse("%s has been dropped or replaced since the job started; `backfill reset` lets the job start again", target.Name)
+	}
+	return nil
+}
+
+func (c Checkpoint) clone() Checkpoint {
+	c.Cursors = maps.Clone(c.Cursors)
+	c.Notes = maps.Clone(c.Notes)
+	c.Account.Open = slices.Clone(c.Account.Open)
+	return c
+}
+
+func (c *Checkpoint) moveCursor(phase Phase, move func(*Cursor)) {
+	if c.Cursors == nil {
+		c.Cursors = map[Phase]Cursor{}
+	}
+	cursor := c.Cursors[phase]
+	move(&cursor)
+	c.Cursors[phase] = cursor
+}
+
+// countChanges books the changes that one journal entry made.
+func (c *Checkpoint) countChanges(entry Entry, changed int) {
+	c.moveCursor(entry.Phase, func(cursor *Cursor) { cursor.Changed += int64(changed) })
+	switch {
+	case entry.Phase == PhaseUndo:
+	case entry.Keep:
+		c.Undoable += int64(changed)
+	default:
+		c.Unjournalled += int64(changed)
+	}
+}

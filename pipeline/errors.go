@@ -1,0 +1,43 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+)
+
+var (
+	// ErrMaxDocs ends a run that has changed Config.MaxDocs documents and has more to change.
+	ErrMaxDocs = errors.New("reached the limit on documents for this run")
+	// ErrHeld means that another live process has the job's lease.
+	ErrHeld = errors.New("another process holds this job")
+	// ErrPositionLost is a feed's answer to a position that it no longer has.
+	ErrPositionLost = errors.New("the change stream's position is no longer in the log")
+)
+
+// RefusedError means that the stored state forbids what was asked. Nothing was written.
+type RefusedError struct {
+	Reason string
+}
+
+func (e *RefusedError) Error() string { return e.Reason }
+
+func refuse(format string, args ...any) error {
+	return &RefusedError{Reason: fmt.Sprintf(format, args...)}
+}
+
+type transientError struct{ error }
+
+func (e transientError) Unwrap() error { return e.error }
+
+// Transient marks err as one that may pass, so that the runner tries again.
+func Transient(err error) error {
+	if err == nil {
+		return nil
+	}
+	return transientError{err}
+}
+
+// IsTransient reports whether err was marked by [Transient].
+func IsTransient(err error) bool {
+	return errors.As(err, new(transientError))
+}

@@ -1,0 +1,55 @@
+package pipeline
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+)
+
+// Sighting is what an inspection found in one batch.
+type Sighting struct {
+	Counts
+	// Total estimates the keys in the whole collection.
+	Total int64
+	// Changes are those that a run would make.
+	Changes []Change
+	Rejects []Finding
+	Skips   []Finding
+}
+
+// Inspect runs a job's scan with nothing behind it: no lease, no checkpoint and no write.
+// visit is called for one batch at a time, in no fixed order; its error ends the inspection.
+func Inspect(ctx context.Context, job Job, pace Pace, log *slog.Logger, visit func(Sighting) error) error {
+	pace = pace.withDefaults()
+	retrier := newRetrier(log)
+	extent, err := retrying(ctx, retrier, "reading", job.Scanner.Extent)
+	if err != nil {
+		return err
+	}
+	f := &flow{
+		source:  scanSource{job.Scanner, extent.End},
+		task:    job.Task,
+		workers: pace.Workers,
+		sizer:   newSizer(pace.BatchSize, readTarget),
+		retrier: retrier,
+		advance: func(progress) {},
+	}
+	var visiting sync.Mutex
+	f.consume = func(ctx, _ context.Context, b *batch) error {
+		for {
+			b.counts.Changed = int64(len(b.changes))
+			visiting.Lock()
+			err := visit(Sighting{Counts: b.counts, Total: extent.Total, Changes: b.changes, Rejects: b.rejects, Skips: b.skips})
+			visiting.Unlock()
+			if err != nil || len(b.refs) == 0 {
+				return err
+			}
+			b.counts, b.rejects, b.skips = Counts{}, nil, nil
+			if b.changes, b.refs, err = f.load(ctx, b, b.refs); err != nil {
+				return err
+			}
+		}
+	}
+	_, err = f.run(ctx)
+	return err
+}

@@ -1,0 +1,130 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// tenure is this process's hold on a job's lease.
+//
+// With a lease of 15 s, renewed each second: a write may be sent for 5 s after a renewal, must
+// start on the server within 9 s, and may run for 5 s. So the last one ends a second before
+// anyone else can take over, and that second allows for the servers' clocks to differ.
+type tenure struct {
+	epoch int64
+	ttl   time.Duration
+
+	mu       sync.Mutex
+	lease    Lease
+	sentAt   time.Time // when the last successful renewal was sent
+	renewals chan struct{}
+}
+
+func newTenure(lease Lease, ttl time.Duration, sentAt time.Time) *tenure {
+	return &tenure{epoch: lease.Epoch, ttl: ttl, lease: lease, sentAt: sentAt, renewals: make(chan struct{})}
+}
+
+func (t *tenure) renewEvery() time.Duration { return t.ttl / 15 }
+func (t *tenure) writeTime() time.Duration  { return t.ttl / 3 }
+
+func (t *tenure) renewed(lease Lease, sentAt time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.lease, t.sentAt = lease, sentAt
+	close(t.renewals)
+	t.renewals = make(chan struct{})
+}
+
+// state gives the fence for a write sent now, or a channel that closes when that may have changed.
+func (t *tenure) state(heedPause bool) (fence time.Time, blocked <-chan struct{}) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.stale() || heedPause && !t.lease.PausedAt.IsZero() {
+		return time.Time{}, t.renewals
+	}
+	return t.lease.ExpiresAt.Add(-t.ttl * 2 / 5), nil
+}
+
+func (t *tenure) stale() bool { return time.Since(t.sentAt) > t.ttl/3 }
+
+func (t *tenure) wait(ctx context.Context, heedPause bool) (fence time.Time, err error) {
+	for {
+		fence, blocked := t.state(heedPause)
+		if blocked == nil {
+			return fence, context.Cause(ctx)
+		}
+		select {
+		case <-blocked:
+		case <-ctx.Done():
+			return time.Time{}, context.Cause(ctx)
+		}
+	}
+}
+
+func (t *tenure) status() (savedAt time.Time, holds []Hold) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.lease.PausedAt.IsZero() {
+		holds = append(holds, Hold{Guard: "manual", Reason: "paused by hand; `backfill resume` lifts it", Since: t.lease.PausedAt})
+	}
+	if t.stale() {
+		holds = append(holds, Hold{Guard: "lease", Since: t.sentAt.Add(t.ttl / 3), Reason: fmt.Sprintf(
+			"the checkpoint has not been saved for %s (limit %s)", time.Since(t.sentAt).Round(time.Second), (t.ttl / 3).Round(time.Millisecond))})
+	}
+	return t.sentAt, holds
+}
+
+// acquire takes the lease. It waits out a holder that has stopped renewing, and refuses a live one.
+func (r *Runner) acquire(ctx context.Context) (*tenure, error) {
+	var first Lease
+	for {
+		sentAt := time.Now()
+		lease, err := retrying(ctx, r.retrier, "taking the lease", func(ctx context.Context) (Lease, error) {
+			return r.cfg.Store.Acquire(ctx, r.cfg.Owner, r.cfg.Lease)
+		})
+		if !errors.Is(err, ErrHeld) {
+			return newTenure(lease, r.cfg.Lease, sentAt), err
+		}
+		if lease, err = retrying(ctx, r.retrier, "reading the lease", r.cfg.Store.Load); err != nil {
+			return nil, err
+		}
+		checkpoint, err := ParseCheckpoint(lease.Checkpoint)
+		switch {
+		case err != nil:
+			return nil, err
+		case first.Epoch == 0:
+			first = lease
+			r.cfg.Log.Info("the job has a lease; waiting to see whether its holder is alive",
+				"holder", lease.Owner, "expires_in", lease.ExpiresAt.Sub(lease.Now).Round(time.Second))
+		case lease.ExpiresAt.After(first.ExpiresAt) && checkpoint.State == StateRunning:
+			return nil, fmt.Errorf("%w: %s; stop it first, or watch it with `backfill status`", ErrHeld, lease.Owner)
+		}
+		select {
+		case <-time.After(100 * time.Millisecond):
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// permit waits until both the lease and the gate allow a write, and takes credit for up to want.
+func (r *Runner) permit(ctx context.Context, want int) (granted int, fence time.Time, err error) {
+	for {
+		if _, err = r.lease.wait(ctx, true); err != nil {
+			return 0, fence, err
+		}
+		if granted, err = r.cfg.Gate.Acquire(ctx, want); err != nil {
+			return 0, fence, cmp.Or(context.Cause(ctx), err)
+		}
+		// The gate may have taken long enough for a pause to begin.
+		fence, blocked := r.lease.state(true)
+		if blocked == nil {
+			return granted, fence, nil
+		}
+		r.cfg.Gate.Release(granted, 0)
+	}
+}

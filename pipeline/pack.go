@@ -1,0 +1,51 @@
+package pipeline
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/klauspost/compress/snappy"
+)
+
+// journalVersion is the format of packed changes, and of the edits inside them.
+const journalVersion = 1
+
+// PackChanges encodes the keys and edits of an entry for a Journal to store: a version byte, then
+// length-prefixed fields, compressed.
+func PackChanges(changes []Change) []byte {
+	var plain []byte
+	for _, change := range changes {
+		plain = append(binary.AppendUvarint(plain, uint64(len(change.Key))), change.Key...)
+		plain = append(binary.AppendUvarint(plain, uint64(len(change.Edit))), change.Edit...)
+	}
+	return append([]byte{journalVersion}, snappy.Encode(nil, plain)...)
+}
+
+// UnpackChanges is the inverse of PackChanges.
+func UnpackChanges(packed []byte) ([]Change, error) {
+	damaged := errors.New("a journal entry is damaged")
+	if len(packed) == 0 {
+		return nil, damaged
+	}
+	if packed[0] > journalVersion {
+		return nil, refuse("the journal has format %d, and this program reads up to %d; use a newer backfill", packed[0], journalVersion)
+	}
+	plain, err := snappy.Decode(nil, packed[1:])
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", damaged, err)
+	}
+	var changes []Change
+	for len(plain) > 0 {
+		var fields [2][]byte
+		for i := range fields {
+			length, size := binary.Uvarint(plain)
+			if size <= 0 || length > uint64(len(plain)-size) {
+				return nil, damaged
+			}
+			fields[i], plain = plain[size:size+int(length)], plain[size+int(length):]
+		}
+		changes = append(changes, Change{Ref: Ref{Key: Key(fields[0])}, Edit: fields[1]})
+	}
+	return changes, nil
+}

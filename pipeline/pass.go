@@ -1,0 +1,105 @@
+package pipeline
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"time"
+)
+
+// pass is a flow that writes, and moves one of the checkpoint's cursors.
+type pass struct {
+	phase Phase
+	// shownAs is the phase that the operator sees, if it differs.
+	shownAs Phase
+	source  Source
+	task    Task
+	ordered bool
+	slice   time.Duration
+}
+
+func (r *Runner) run(ctx context.Context, p pass) (finished bool, err error) {
+	if r.readSizers[p.phase] == nil {
+		r.readSizers[p.phase] = newSizer(r.cfg.Pace.BatchSize, readTarget)
+	}
+	r.update(func(c *Checkpoint) { c.Phase, c.Detail = cmp.Or(p.shownAs, p.phase), "" })
+	f := &flow{
+		source:  p.source,
+		from:    r.cursor(p.phase).Position,
+		task:    p.task,
+		ordered: p.ordered,
+		slice:   p.slice,
+		workers: r.cfg.Pace.Workers,
+		sizer:   r.readSizers[p.phase],
+		retrier: r.retrier,
+		advance: func(done progress) { r.advance(p.phase, done) },
+	}
+	f.consume = (&writer{Runner: r, flow: f, phase: p.phase}).consume
+	return f.run(ctx)
+}
+
+func (r *Runner) advance(phase Phase, done progress) {
+	r.update(func(c *Checkpoint) {
+		c.moveCursor(phase, func(cursor *Cursor) {
+			cursor.Position = done.next
+			cursor.add(done.counts)
+			if done.asOf.After(cursor.AsOf) {
+				cursor.AsOf = done.asOf
+			}
+		})
+		if phase == PhaseScan {
+			r.scanned.add(done.counts)
+		}
+	})
+}
+
+func (r *Runner) cursor(phase Phase) Cursor {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.checkpoint.Cursors[phase]
+}
+
+// rewind sends a pass back to the start. The count of its changes stands.
+func (c *Checkpoint) rewind(phase Phase) {
+	c.moveCursor(phase, func(cursor *Cursor) { *cursor = Cursor{Counts: Counts{Changed: cursor.Changed}} })
+}
+
+// scanSource reads a scanner up to a position.
+type scanSource struct {
+	scanner Scanner
+	through Position
+}
+
+func (s scanSource) Read(ctx context.Context, after Position, limit Limit) (Page, error) {
+	if s.through == nil || bytes.Equal(after, s.through) {
+		return Page{Next: after, Last: true}, nil
+	}
+	return s.scanner.Scan(ctx, Span{After: after, Through: s.through}, limit)
+}
+
+// rejectSource names the documents that were set aside.
+type rejectSource struct {
+	rejects Rejects
+}
+
+func (s rejectSource) Read(ctx context.Context, after Position, limit Limit) (Page, error) {
+	rejects, err := s.rejects.List(ctx, Key(after), limit.Keys)
+	page := Page{Examined: len(rejects), Next: after, Last: len(rejects) == 0}
+	for _, reject := range rejects {
+		page.Refs = append(page.Refs, Ref{Key: reject.Key})
+		page.Next = Position(reject.Key)
+	}
+	return page, err
+}
+
+// retryRejects tries every rejected document again, and lets go of those that are right or gone.
+func (r *Runner) retryRejects(ctx context.Context, task Task) error {
+	if r.Snapshot().Rejected == 0 {
+		return nil
+	}
+	r.update(func(c *Checkpoint) { c.rewind(PhaseRetry) })
+	if _, err := r.run(ctx, pass{phase: PhaseRetry, source: rejectSource{r.cfg.Rejects}, task: task}); err != nil {
+		return err
+	}
+	return r.countRejects(ctx)
+}

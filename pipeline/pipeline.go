@@ -1,0 +1,198 @@
+// Package pipeline moves documents from a source through a transformer to a sink, as fast as a
+// gate allows, and keeps a checkpoint of how far it got.
+//
+// It knows no database. Keys, positions, documents and changes are bytes that only the adapters
+// read. Adapters mark the errors that are worth retrying with [Transient].
+package pipeline
+
+import (
+	"context"
+	"time"
+)
+
+// Key identifies a document.
+type Key string
+
+// Position is a place in a source. Nil is the place before everything.
+type Position []byte
+
+// Span is the stretch of a scan after one position, up to and including another.
+type Span struct {
+	After, Through Position
+}
+
+// Ref names a document that has yet to be read.
+type Ref struct {
+	Key Key
+	// Note travels from the source to the transformer. Undo puts the journalled edit here.
+	Note []byte
+}
+
+// Record is a document as it was read.
+type Record struct {
+	Ref
+	// Data is nil if the document is gone, is outside the job's filter, or has a Problem.
+	Data []byte
+	// Problem says why this one document could not be read. The runner rejects it.
+	Problem string
+}
+
+// Change is one write to one document.
+type Change struct {
+	Ref
+	// Edit says what to write. It goes into the journal, so it also holds what undo needs.
+	Edit []byte
+	// Condition is what the document must still look like for the write to apply.
+	Condition []byte
+}
+
+// Finding is a document that was left alone, wholly or in part, and why.
+type Finding struct {
+	Key    Key
+	Reason string
+}
+
+// Limit bounds one read. A read returns at least one document, however large.
+type Limit struct {
+	Keys, Bytes int
+}
+
+// Page is the result of one read.
+type Page struct {
+	Records []Record
+	// Refs are read just before they are written.
+	Refs []Ref
+	// Examined counts the keys or events passed, whether or not they gave a record.
+	Examined int
+	Next     Position
+	// AsOf, from a feed, is the moment before which every change has now been delivered.
+	AsOf time.Time
+	Last bool
+}
+
+// Source yields pages in order. Read is called from one goroutine, and again with the same
+// position after a transient error.
+type Source interface {
+	Read(ctx context.Context, after Position, limit Limit) (Page, error)
+}
+
+// Extent is what a collection held at one moment.
+type Extent struct {
+	// End is the position of the last document; nil if there is none.
+	End Position
+	// Total is an estimate, for progress only.
+	Total int64
+	// At is the database's time, no later than the read.
+	At time.Time
+}
+
+// Scanner walks a collection in key order. An error is never reported as the end.
+type Scanner interface {
+	Extent(ctx context.Context) (Extent, error)
+	Scan(ctx context.Context, span Span, limit Limit) (Page, error)
+}
+
+// Feed tells which documents the application has changed.
+type Feed interface {
+	// Now is the present position. Every later read sees all that was written before it.
+	Now(ctx context.Context) (Position, error)
+	// Changes ends once it has passed until; nil never ends. It may leave out changes to the
+	// keys in ignore. Its Read returns ErrPositionLost for a position that is too old.
+	Changes(until Position, ignore Span) Stream
+}
+
+// Stream is a Source that holds a cursor.
+type Stream interface {
+	Source
+	Close()
+}
+
+// Loader reads documents by key. It stops early at about maxBytes and returns the refs it did not
+// get to; each of the others has a record. It is called from several goroutines.
+type Loader interface {
+	Load(ctx context.Context, refs []Ref, maxBytes int) (records []Record, rest []Ref, err error)
+}
+
+// Verdict is what to do about one document. The zero Verdict means that it is right already.
+type Verdict struct {
+	Edit, Condition []byte
+	// Skip says why some part of the job does not apply. There may still be an Edit.
+	Skip string
+}
+
+// Transformer judges one document. An error rejects that document alone. It is called from
+// several goroutines, and may see a document any number of times.
+type Transformer interface {
+	Transform(Record) (Verdict, error)
+}
+
+// Result is a sink's account of one write.
+type Result struct {
+	// Changed is at least the number of documents changed, or Uncounted.
+	Changed int
+	// Exact says that Changed is that very number.
+	Exact   bool
+	Rejects []Finding
+}
+
+// Uncounted is the Changed of a write that cannot say how much of it applied.
+const Uncounted = -1
+
+// Sink applies changes durably. Sending the same changes again must be harmless. No change may
+// start to apply after fence, by the store's clock, or go on past ctx's deadline.
+type Sink interface {
+	Write(ctx context.Context, changes []Change, fence time.Time) (Result, error)
+}
+
+// Fate is what a document shows of a change that was sent to it.
+type Fate int
+
+const (
+	// Obscured documents have since been changed or deleted by somebody else.
+	Obscured Fate = iota
+	// Untouched documents still hold the old values.
+	Untouched
+	// Applied documents hold the new values.
+	Applied
+)
+
+// Auditor finds out what became of changes, from their Key and Edit alone.
+type Auditor interface {
+	Audit(ctx context.Context, changes []Change) ([]Fate, error)
+}
+
+// Task is what a pass does to each document.
+type Task struct {
+	Loader      Loader
+	Transformer Transformer
+	Sink        Sink
+	// Undoable keeps each change in the journal.
+	Undoable bool
+	// Once rejects a change to a document that the journal says was changed before.
+	Once bool
+}
+
+// Gate paces writes.
+type Gate interface {
+	// Acquire waits until writing is safe and grants credit for 1 to want changes.
+	// With a want of 0 it only waits.
+	Acquire(ctx context.Context, want int) (granted int, err error)
+	// Release ends a grant, of which used changes were made.
+	Release(granted, used int)
+}
+
+// Ledger is the part of a gate's credit that outlives the process.
+type Ledger interface {
+	// Ledger covers every released grant and no open one.
+	Ledger() []byte
+	// Restore takes a saved ledger, and the number of changes made that it does not cover.
+	Restore(ledger []byte, landed int) error
+}
+
+// Hold is one reason why writes wait.
+type Hold struct {
+	Guard   string    `json:"guard"`
+	Subject string    `json:"subject,omitempty"`
+	Reason  string    `json:"reason"`
+	Since   time.Time `json:"since"`
+}

@@ -1,0 +1,278 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	defaultBatchSize = 2000
+	defaultWorkers   = 2
+	defaultSlice     = time.Minute
+)
+
+// Pace bounds a pass. Zero values take the defaults.
+type Pace struct {
+	// BatchSize is a ceiling; batches size themselves below it.
+	BatchSize int
+	Workers   int
+}
+
+func (p Pace) withDefaults() Pace {
+	return Pace{BatchSize: cmp.Or(p.BatchSize, defaultBatchSize), Workers: cmp.Or(p.Workers, defaultWorkers)}
+}
+
+// Config is what a Runner needs, whatever it is asked to do.
+type Config struct {
+	Store   Store
+	Journal Journal
+	Rejects Rejects
+	Auditor Auditor
+	Gate    Gate
+	Ledger  Ledger
+	// Holds gives the gate's reasons, for the checkpoint to carry to `status`.
+	Holds func() []Hold
+	// OnWrite is told how long each write took.
+	OnWrite func(time.Duration)
+	Log     *slog.Logger
+
+	// Owner names this process, and must differ from every other's.
+	Owner string
+	Lease time.Duration
+	Pace  Pace
+	// Slice is how long the scan runs between rounds of catch-up; a minute if 0.
+	Slice time.Duration
+	// MaxDocs is how many documents this run may change; 0 is no limit.
+	MaxDocs int64
+	// MaxRejects is the share of rejected documents at which a scan fails; 0 is no limit.
+	MaxRejects float64
+}
+
+// Runner does one thing to a job under its lease: Run, Repair, Undo or Reset.
+type Runner struct {
+	cfg        Config
+	retrier    *retrier
+	quota      *quota
+	writeSizer *sizer
+	readSizers map[Phase]*sizer
+	// saving is held for the length of a save.
+	saving chan struct{}
+	serial int64
+
+	mu         sync.Mutex
+	lease      *tenure
+	checkpoint Checkpoint
+	// settled is false while the checkpoint's account is still an earlier runner's.
+	settled      bool
+	prunable     bool
+	prunedTo     EntryID
+	scanned      Counts // by this run's scan
+	meter        meter
+	stillWriting bool
+}
+
+// NewRunner connects to nothing.
+func NewRunner(cfg Config) *Runner {
+	cfg.Pace = cfg.Pace.withDefaults()
+	cfg.Slice = cmp.Or(cfg.Slice, defaultSlice)
+	return &Runner{
+		cfg:     cfg,
+		retrier: newRetrier(cfg.Log),
+		quota:   newQuota(cfg.MaxDocs),
+		// A tenth of the time that a write is allowed, so that a slower moment is no failure.
+		writeSizer: newSizer(cfg.Pace.BatchSize, cfg.Lease/30),
+		readSizers: map[Phase]*sizer{},
+		saving:     make(chan struct{}, 1),
+	}
+}
+
+// Snapshot is a runner's state at one moment.
+type Snapshot struct {
+	Checkpoint
+	// Leased is false until the runner has the job.
+	Leased  bool
+	SavedAt time.Time
+	Retries int64
+	// StillWriting says that the application was still leaving documents to mend at the end.
+	StillWriting bool
+}
+
+// Snapshot may be called at any time, from any goroutine.
+func (r *Runner) Snapshot() Snapshot {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.snapshot()
+}
+
+func (r *Runner) snapshot() Snapshot {
+	s := Snapshot{Checkpoint: r.checkpoint.clone(), Leased: r.lease != nil, StillWriting: r.stillWriting}
+	var own, outage []Hold
+	s.Retries, outage = r.retrier.status()
+	if s.Leased {
+		s.SavedAt, own = r.lease.status()
+	}
+	s.Holds, s.Rate = nil, 0
+	if s.State == StateRunning {
+		s.Holds, s.Rate = slices.Concat(own, outage, r.cfg.Holds()), r.meter.rate(s.Phase, s.Cursors[s.Phase].Examined)
+	}
+	return s
+}
+
+func (r *Runner) update(change func(*Checkpoint)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(&r.checkpoint)
+}
+
+// hold runs work under the lease, if allowed accepts the stored checkpoint. work returns the
+// state to leave the job in.
+func (r *Runner) hold(ctx context.Context, allowed func(Checkpoint) error, work func(context.Context) (State, error)) error {
+	lease, err := r.acquire(ctx)
+	if err != nil {
+		return err
+	}
+	stored := lease.lease.Checkpoint
+	checkpoint, err := ParseCheckpoint(stored)
+	if err == nil {
+		err = allowed(checkpoint)
+	}
+	if err != nil {
+		// If this fails too, the lease runs out by itself.
+		_, _ = r.cfg.Store.Save(ctx, lease.epoch, 1, stored, 0)
+		return err
+	}
+	checkpoint.State, checkpoint.Detail = StateRunning, ""
+	r.update(func(c *Checkpoint) { *c, r.lease = checkpoint, lease })
+
+	working, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	// The lease outlasts ctx, for the writes in flight.
+	beating, stopBeating := context.WithCancel(context.WithoutCancel(ctx))
+	var heart sync.WaitGroup
+	heart.Go(func() { stop(r.heartbeat(beating)) })
+
+	var state State
+	if err = r.prepare(working); err == nil {
+		state, err = work(working)
+	}
+	stopBeating()
+	heart.Wait()
+	return r.release(ctx, state, err)
+}
+
+// prepare settles the past and saves the ledger's baseline, which must precede the first write.
+func (r *Runner) prepare(ctx context.Context) error {
+	if err := r.settle(ctx); err != nil {
+		return err
+	}
+	if err := r.discard(ctx); err != nil {
+		return err
+	}
+	if err := r.countRejects(ctx); err != nil {
+		return err
+	}
+	return r.Save(ctx)
+}
+
+func (r *Runner) release(ctx context.Context, state State, cause error) error {
+	if errors.Is(cause, ErrHeld) {
+		return cause
+	}
+	ttl := time.Duration(0)
+	r.update(func(c *Checkpoint) {
+		switch {
+		case cause == nil:
+			c.State, c.Detail = state, ""
+		case errors.Is(cause, ErrMaxDocs) || errors.Is(cause, context.Cause(ctx)):
+			c.State, c.Detail = StateStopped, cause.Error()
+		default:
+			c.State, c.Detail = StateFailed, cause.Error()
+		}
+		// An unanswered write may yet land, so the next runner must wait until it cannot.
+		if r.settled && len(c.Account.Open) > 0 {
+			ttl = r.cfg.Lease
+		}
+	})
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.cfg.Lease)
+	defer cancel()
+	err := r.retrier.do(ctx, "saving the checkpoint", func() error { return r.save(ctx, ttl) })
+	if err != nil && cause != nil {
+		r.cfg.Log.Warn("the last checkpoint could not be saved; the next run goes on from the one before", "error", err)
+		return cause
+	}
+	if err != nil {
+		return fmt.Errorf("saving the last checkpoint: %w", err)
+	}
+	return cause
+}
+
+// heartbeat saves until ctx ends or the lease cannot be kept.
+func (r *Runner) heartbeat(ctx context.Context) error {
+	ticker := time.NewTicker(r.lease.renewEvery())
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		// A transient failure shows as a hold once the lease is stale.
+		if err := r.save(context.WithoutCancel(ctx), r.cfg.Lease); err != nil && !IsTransient(err) {
+			return err
+		}
+	}
+}
+
+// Save makes the checkpoint durable now.
+func (r *Runner) Save(ctx context.Context) error {
+	return r.retrier.do(ctx, "saving the checkpoint", func() error { return r.save(ctx, r.cfg.Lease) })
+}
+
+func (r *Runner) save(ctx context.Context, ttl time.Duration) error {
+	r.saving <- struct{}{}
+	defer func() { <-r.saving }()
+
+	r.mu.Lock()
+	checkpoint := r.snapshot().Checkpoint
+	settled := r.settled
+	if settled {
+		checkpoint.Account.Ledger = r.cfg.Ledger.Ledger()
+	}
+	r.mu.Unlock()
+	data, err := json.Marshal(checkpoint)
+	if err != nil {
+		return err
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, r.lease.writeTime())
+	defer cancel()
+	sentAt := time.Now()
+	r.serial++
+	lease, err := r.cfg.Store.Save(ctx, r.lease.epoch, r.serial, data, ttl)
+	if errors.Is(err, ErrHeld) {
+		return fmt.Errorf("%w: it took over when this one's lease ran out", ErrHeld)
+	}
+	if err != nil {
+		return err
+	}
+	r.lease.renewed(lease, sentAt)
+	if settled {
+		r.prune(ctx, checkpoint.Account)
+	}
+	return nil
+}
+
+func (r *Runner) countRejects(ctx context.Context) error {
+	count, err := retrying(ctx, r.retrier, "counting rejects", r.cfg.Rejects.Count)
+	if err == nil {
+		r.update(func(c *Checkpoint) { c.Rejected = count })
+	}
+	return err
+}

@@ -1,0 +1,68 @@
+package pipeline
+
+import (
+	"context"
+	"time"
+)
+
+// Lease is a job's stored row: who runs it, and the last checkpoint. Its times are the store's.
+type Lease struct {
+	Owner string
+	// Epoch grows with each change of owner, and is 0 for a job that never ran.
+	Epoch      int64
+	ExpiresAt  time.Time
+	SavedAt    time.Time
+	Checkpoint []byte
+	// PausedAt is when a manual hold was set, or zero.
+	PausedAt time.Time
+	// Now is the time of the reply.
+	Now time.Time
+}
+
+// Store keeps one job's lease and checkpoint. Each write is durable when it returns.
+type Store interface {
+	Load(ctx context.Context) (Lease, error)
+	// Acquire takes the lease if it has expired or is owner's already. Otherwise it returns ErrHeld.
+	Acquire(ctx context.Context, owner string, ttl time.Duration) (Lease, error)
+	// Save stores a checkpoint and makes the lease last for ttl from now. It returns ErrHeld if
+	// the epoch has moved on, and ignores a serial lower than one it has stored in this epoch.
+	Save(ctx context.Context, epoch, serial int64, checkpoint []byte, ttl time.Duration) (Lease, error)
+}
+
+// EntryID orders a job's journal entries by the time they were begun.
+type EntryID int64
+
+// Entry is the record of one write, made before that write.
+type Entry struct {
+	ID    EntryID
+	Phase Phase
+	// Changes have only their Key and Edit once stored.
+	Changes []Change
+	// Keep is false for an entry that serves only to settle the write after a crash.
+	Keep bool
+	// Indexed entries are those that Journal.Touched searches.
+	Indexed bool
+}
+
+// Journal keeps one job's entries.
+type Journal interface {
+	// Put stores or replaces an entry. After fence it stores nothing and returns a transient error.
+	Put(ctx context.Context, entry Entry, fence time.Time) error
+	// Before returns the newest entry older than id. Its ID is 0 if there is none.
+	Before(ctx context.Context, id EntryID) (Entry, error)
+	// Touched returns those of keys that an indexed entry holds.
+	Touched(ctx context.Context, keys []Key) (map[Key]bool, error)
+	// Prune deletes the entries in [from, to) that are not kept.
+	Prune(ctx context.Context, from, to EntryID) error
+	Drop(ctx context.Context) error
+}
+
+// Rejects keeps the documents that one job has set aside.
+type Rejects interface {
+	// Update removes the keys in cleared and stores found.
+	Update(ctx context.Context, cleared []Key, found []Finding) error
+	// List returns up to limit rejects after a key, in a fixed order. The empty key is the start.
+	List(ctx context.Context, after Key, limit int) ([]Finding, error)
+	Count(ctx context.Context) (int64, error)
+	Drop(ctx context.Context) error
+}

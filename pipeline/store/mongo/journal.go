@@ -1,0 +1,114 @@
+package mongo
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/mongodb"
+)
+
+// Journal is a pipeline.Journal with one document for each entry.
+type Journal struct {
+	table
+	hasIndex atomic.Bool
+}
+
+// Journal is the job's journal.
+func (s *Store) Journal() *Journal { return &Journal{table: s.table("journal")} }
+
+type entryRow struct {
+	ID      int64  `bson:"_id"`
+	Phase   string `bson:"phase"`
+	Keep    bool   `bson:"keep"`
+	Changes []byte `bson:"changes"`
+	// Keys are stored, and indexed, only for a job that must never change a document twice.
+	Keys [][]byte `bson:"keys,omitempty"`
+}
+
+// Put implements pipeline.Journal.
+func (j *Journal) Put(ctx context.Context, entry pipeline.Entry, fence time.Time) error {
+	row := entryRow{ID: int64(entry.ID), Phase: string(entry.Phase), Keep: entry.Keep, Changes: pipeline.PackChanges(entry.Changes)}
+	if entry.Indexed {
+		for _, change := range entry.Changes {
+			row.Keys = append(row.Keys, []byte(change.Key))
+		}
+	}
+	// An upsert's filter may not use $$NOW, so a late one runs, and leaves at most a bare _id.
+	attempt := bson.NewObjectID()
+	inTime := mongodb.Doc("$lt", bson.A{"$$NOW", fence})
+	stamped := mongodb.Doc("$mergeObjects", bson.A{mongodb.Literal(row), mongodb.Doc("attempt", attempt)})
+	reply, err := j.write(ctx, "findAndModify",
+		bson.E{Key: "query", Value: mongodb.Doc("_id", row.ID)},
+		bson.E{Key: "update", Value: bson.A{mongodb.Doc("$replaceWith", mongodb.Doc("$cond", bson.A{inTime, stamped, "$$ROOT"}))}},
+		bson.E{Key: "upsert", Value: true}, bson.E{Key: "new", Value: true}, bson.E{Key: "fields", Value: mongodb.Doc("attempt", 1)})
+	if err != nil {
+		return err
+	}
+	if stored, _ := reply.Lookup("value", "attempt").ObjectIDOK(); stored != attempt {
+		return pipeline.Transient(errors.New("the write reached the server too late for the lease"))
+	}
+	return nil
+}
+
+// Before implements pipeline.Journal.
+func (j *Journal) Before(ctx context.Context, id pipeline.EntryID) (pipeline.Entry, error) {
+	var row entryRow
+	older := bson.D{{Key: "_id", Value: mongodb.Doc("$lt", int64(id))}, {Key: "changes", Value: mongodb.Doc("$exists", true)}}
+	found, err := j.coll.First(ctx, j.coll.Database, mongodb.Aggregate(j.coll.Name,
+		mongodb.Doc("$match", older), mongodb.Doc("$sort", mongodb.Doc("_id", -1)), mongodb.Doc("$limit", 1)), &row)
+	if err != nil || !found {
+		return pipeline.Entry{}, err
+	}
+	changes, err := pipeline.UnpackChanges(row.Changes)
+	return pipeline.Entry{ID: pipeline.EntryID(row.ID), Phase: pipeline.Phase(row.Phase), Keep: row.Keep, Indexed: row.Keys != nil, Changes: changes}, err
+}
+
+// Touched implements pipeline.Journal.
+func (j *Journal) Touched(ctx context.Context, keys []pipeline.Key) (map[pipeline.Key]bool, error) {
+	if !j.hasIndex.Load() {
+		index := bson.D{{Key: "key", Value: mongodb.Doc("keys", 1)}, {Key: "name", Value: "keys"}}
+		if _, err := j.write(ctx, "createIndexes", bson.E{Key: "indexes", Value: bson.A{index}}); err != nil {
+			return nil, err
+		}
+		j.hasIndex.Store(true)
+	}
+	wanted := binaryKeys(keys)
+	touched := map[pipeline.Key]bool{}
+	err := j.coll.Each(ctx, j.coll.Database, mongodb.Aggregate(j.coll.Name,
+		mongodb.Doc("$match", mongodb.Doc("keys", mongodb.Doc("$in", wanted))),
+		mongodb.Doc("$project", mongodb.Doc("key", mongodb.Doc("$setIntersection", bson.A{"$keys", wanted}))),
+		mongodb.Doc("$unwind", "$key"),
+	), func(doc bson.Raw) bool {
+		_, key := doc.Lookup("key").Binary()
+		touched[pipeline.Key(key)] = true
+		return true
+	})
+	return touched, err
+}
+
+// Prune implements pipeline.Journal.
+func (j *Journal) Prune(ctx context.Context, from, to pipeline.EntryID) error {
+	return j.delete(ctx, bson.D{
+		{Key: "_id", Value: bson.D{{Key: "$gte", Value: int64(from)}, {Key: "$lt", Value: int64(to)}}},
+		{Key: "keep", Value: mongodb.Doc("$ne", true)},
+	})
+}
+
+// Size is the journal's size in bytes, without its index.
+func (j *Journal) Size(ctx context.Context) (int64, error) {
+	stats, err := j.coll.Stats(ctx)
+	return stats.Bytes, err
+}
+
+func binaryKeys(keys []pipeline.Key) [][]byte {
+	binary := make([][]byte, len(keys))
+	for i, key := range keys {
+		binary[i] = []byte(key)
+	}
+	return binary
+}

@@ -1,0 +1,101 @@
+package transform
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
+
+	"example.com/backfill/pipeline/mongodb"
+)
+
+// ErrSkip is returned by a Func to leave its field as it is. The document counts as skipped.
+var ErrSkip error = skip("the transform skipped it")
+
+// Func is a team's own way to compute a field, which a job file uses as `{ go: NAME }`.
+type Func struct {
+	Name string
+	// Reads are the paths that Value needs. It is shown nothing else but _id, since these are
+	// what a write is conditional on and what catch-up watches.
+	Reads []string
+	// Value returns the field's new value, as anything that the bson package can marshal; nil is
+	// null. An error or a panic rejects the document. Value is called from several goroutines,
+	// more than once for a document, and must give identical bytes each time: use bson.D or a
+	// struct, not a map.
+	Value func(doc bson.Raw) (any, error)
+}
+
+// Field sets path to the function's result.
+func (f Func) Field(path string) Field {
+	shown := treeOf(append([]string{"_id"}, f.Reads...))
+	return Field{path: path, reads: f.Reads, value: func(in input) (bson.RawValue, error) {
+		result, err := f.Value(shown.cut(in.doc).Value)
+		if err != nil {
+			return bson.RawValue{}, err
+		}
+		if hasMap(reflect.ValueOf(result)) {
+			return bson.RawValue{}, fmt.Errorf("the transform %s returned a map, whose order changes from call to call; return a bson.D or a struct", f.Name)
+		}
+		wrapped, err := bson.Marshal(mongodb.Doc("v", result))
+		return bson.Raw(wrapped).Lookup("v"), err
+	}}
+}
+
+// tree is a set of paths by their parts. A nil subtree takes all of its field.
+type tree map[string]tree
+
+func treeOf(paths []string) tree {
+	below := map[string][]string{}
+	for _, path := range paths {
+		root := mongodb.Roots([]string{path})[0]
+		below[root] = append(below[root], path[min(len(root)+1, len(path)):])
+	}
+	t := tree{}
+	for root, rest := range below {
+		if t[root] = nil; !slices.Contains(rest, "") {
+			t[root] = treeOf(rest)
+		}
+	}
+	return t
+}
+
+// cut copies the parts of doc that are in the tree.
+func (t tree) cut(doc bson.Raw) bson.RawValue {
+	elements, _ := bsoncore.Document(doc).Elements() // the driver has checked the document
+	var kept []bsoncore.Element
+	for _, element := range elements {
+		subtree, wanted := t[element.Key()]
+		if inner, isDocument := element.Value().DocumentOK(); subtree != nil && isDocument {
+			element = bsoncore.AppendDocumentElement(nil, element.Key(), subtree.cut(bson.Raw(inner)).Value)
+		}
+		if wanted {
+			kept = append(kept, element)
+		}
+	}
+	return documentOf(kept)
+}
+
+// hasMap reports whether marshalling v would write fields in no fixed order.
+func hasMap(v reflect.Value) bool {
+	switch v.Kind() {
+	case reflect.Map:
+		return v.Len() > 1 || v.Len() == 1 && hasMap(v.MapIndex(v.MapKeys()[0]))
+	case reflect.Pointer, reflect.Interface:
+		return hasMap(v.Elem())
+	case reflect.Struct:
+		for field, value := range v.Fields() {
+			if field.IsExported() && field.Tag.Get("bson") != "-" && hasMap(value) {
+				return true
+			}
+		}
+	case reflect.Slice, reflect.Array:
+		for i := 0; i < v.Len() && v.Type().Elem().Kind() != reflect.Uint8; i++ {
+			if hasMap(v.Index(i)) {
+				return true
+			}
+		}
+	}
+	return false
+}

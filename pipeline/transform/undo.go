@@ -1,0 +1,76 @@
+package transform
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/mongodb"
+)
+
+// Undo is a pipeline.Loader and a pipeline.Transformer that takes back the edit in each record's
+// note. A field that no longer holds what the edit wrote is the application's, and is left.
+type Undo struct {
+	Coll *mongodb.Collection
+}
+
+// Load implements pipeline.Loader.
+func (u Undo) Load(ctx context.Context, refs []pipeline.Ref, maxBytes int) ([]pipeline.Record, []pipeline.Ref, error) {
+	return u.Coll.LoadEdited(ctx, refs, maxBytes)
+}
+
+// Transform implements pipeline.Transformer.
+func (u Undo) Transform(record pipeline.Record) (verdict pipeline.Verdict, err error) {
+	if record.Data == nil || record.Note == nil {
+		return pipeline.Verdict{Skip: "the document has since been deleted"}, nil
+	}
+	made, err := mongodb.DecodeEdit(record.Note)
+	if err != nil {
+		return verdict, err
+	}
+	doc := bson.Raw(record.Data)
+	var back mongodb.Edit
+	var pins mongodb.Pins
+	for _, field := range made.Fields {
+		place, now := mongodb.Follow(doc, field.Path), mongodb.ValueAt(doc, field.Path)
+		pins = pins.Add(place)
+		switch {
+		case mongodb.Same(now, field.Old):
+		// A parent that has gone since was removed by the application, with what was in it.
+		case place.Path != field.Path || !mongodb.Same(now, field.New):
+			verdict.Skip = field.Path + " has since been changed"
+		default:
+			back.Fields = append(back.Fields, mongodb.FieldEdit{Path: field.Path, Old: now, New: field.Old})
+		}
+	}
+	if made.Indivisible && verdict.Skip != "" {
+		return verdict, nil
+	}
+	for _, field := range made.Fields {
+		back.Fields, pins = removeEmptied(doc, field, back.Fields, pins)
+	}
+	return withEdit(verdict, u.Coll, doc, back, pins)
+}
+
+// removeEmptied removes the parents that an edit created, from the inside out, as long as they
+// hold nothing but what is being removed.
+func removeEmptied(doc bson.Raw, made mongodb.FieldEdit, back []mongodb.FieldEdit, pins mongodb.Pins) ([]mongodb.FieldEdit, mongodb.Pins) {
+	removes := func(path string) bool {
+		return slices.ContainsFunc(back, func(f mongodb.FieldEdit) bool { return f.Path == path && f.New.IsZero() })
+	}
+	for child := made.Path; made.Created != "" && child != made.Created && removes(child); {
+		parent := mongodb.Follow(doc, child[:strings.LastIndex(child, ".")])
+		pins = pins.Add(parent)
+		elements, _ := parent.Value.Document().Elements() // the driver has checked the document
+		if slices.ContainsFunc(elements, func(e bson.RawElement) bool { return !removes(parent.Path + "." + e.Key()) }) {
+			break
+		}
+		back = slices.DeleteFunc(back, func(f mongodb.FieldEdit) bool { return strings.HasPrefix(f.Path, parent.Path+".") })
+		back = append(back, mongodb.FieldEdit{Path: parent.Path, Old: parent.Value})
+		child = parent.Path
+	}
+	return back, pins
+}

@@ -1,0 +1,181 @@
+// Package transform decides what to write to a MongoDB document: the fields of an update job,
+// a team's own Go functions among them, and the undoing of an earlier edit.
+package transform
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
+
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/mongodb"
+)
+
+// Field gives one path its new value. [DayOf], [Expr], [Value], [Default], [Unset] and [Func.Field] make one.
+type Field struct {
+	path       string
+	reads      []string
+	readsWhole bool
+	// expr, if set, is evaluated by the server as the document is read.
+	expr bson.RawValue
+	// value returns the zero value to remove the field, and a skip to leave it.
+	value func(in input) (bson.RawValue, error)
+}
+
+type input struct {
+	doc bson.Raw
+	// current is the field's value, and computed the result of its expr.
+	current, computed bson.RawValue
+}
+
+// skip is the error of a field that does not apply to a document.
+type skip string
+
+func (s skip) Error() string { return string(s) }
+
+// Update is a pipeline.Transformer that sets and removes fields.
+type Update struct {
+	coll   *mongodb.Collection
+	fields []Field
+	marker string
+	query  mongodb.Query
+}
+
+// NewUpdate makes the transformer for the documents that match filter. marker, if not empty, is
+// the path of a [Value] field, and a document that has that value is left alone.
+func NewUpdate(coll *mongodb.Collection, filter bson.Raw, fields []Field, marker string) *Update {
+	u := &Update{coll: coll, fields: fields, marker: marker, query: mongodb.Query{Filter: filter}}
+	for _, field := range fields {
+		u.query.Paths = append(append(u.query.Paths, field.path), field.reads...)
+		u.query.Whole = u.query.Whole || field.readsWhole
+		if !field.expr.IsZero() {
+			u.query.Computed = append(u.query.Computed, field.expr)
+		}
+	}
+	return u
+}
+
+// Query is what the update needs to have read. Its paths are all that it reads or writes.
+func (u *Update) Query() mongodb.Query { return u.query }
+
+// Transform implements pipeline.Transformer.
+func (u *Update) Transform(record pipeline.Record) (verdict pipeline.Verdict, err error) {
+	if record.Data == nil {
+		return verdict, nil
+	}
+	doc := bson.Raw(record.Data)
+	edit := mongodb.Edit{Indivisible: u.marker != ""}
+	var pins mongodb.Pins
+	computed := 0
+	for _, field := range u.fields {
+		target := mongodb.Follow(doc, field.path)
+		in := input{doc: doc}
+		if target.Path == field.path {
+			in.current = target.Value
+		}
+		if !field.expr.IsZero() {
+			in.computed = doc.Lookup(mongodb.ComputedField, strconv.Itoa(computed))
+			computed++
+		}
+		// What was not written is pinned too, since it decided what was.
+		pins = pins.Add(target)
+		for _, path := range field.reads {
+			pins = pins.Add(mongodb.Follow(doc, path))
+		}
+
+		value, err := field.value(in)
+		var skipped skip
+		switch {
+		case errors.As(err, &skipped):
+			verdict.Skip = fmt.Sprintf("%s: %s", field.path, skipped)
+			continue
+		case err != nil:
+			return verdict, fmt.Errorf("%s: %w", field.path, err)
+		case mongodb.Same(value, in.current) && field.path == u.marker:
+			return pipeline.Verdict{}, nil
+		case mongodb.Same(value, in.current):
+			continue
+		case target.Path != field.path && !target.Value.IsZero():
+			return verdict, fmt.Errorf("cannot set %s: %s is %s, not a document", field.path, target.Path, describe(target.Value))
+		}
+		change := mongodb.FieldEdit{Path: field.path, Old: in.current, New: value}
+		if target.Path != field.path {
+			change.Created = target.Path
+		}
+		edit.Fields = append(edit.Fields, change)
+	}
+	if u.query.Whole {
+		pins = mongodb.Pins{{Value: withoutComputed(doc)}}
+	}
+	return withEdit(verdict, u.coll, doc, edit, pins)
+}
+
+// maxChangeBytes leaves room in a 16 MiB command, or journal entry, for the rest of it.
+const maxChangeBytes = 16<<20 - 128<<10
+
+// withEdit completes a verdict, pinning the shard key so that the write finds the right shard.
+func withEdit(verdict pipeline.Verdict, coll *mongodb.Collection, doc bson.Raw, edit mongodb.Edit, pins mongodb.Pins) (pipeline.Verdict, error) {
+	if len(edit.Fields) == 0 {
+		return verdict, nil
+	}
+	edit.Home = coll.Home(doc)
+	for _, path := range coll.ShardKey {
+		if path != "_id" {
+			pins = pins.Add(mongodb.Follow(doc, path))
+		}
+	}
+	verdict.Edit, verdict.Condition = edit.Encode(), pins.Encode()
+	size := len(verdict.Condition)
+	for _, field := range edit.Fields {
+		size += len(field.New.Value)
+	}
+	if coll.Collation != nil {
+		size += len(verdict.Condition) // sent twice, to be compared byte for byte
+	}
+	if size > maxChangeBytes {
+		return pipeline.Verdict{}, fmt.Errorf("the values read and written come to %d bytes, too many for one conditional write (limit %d)", size, maxChangeBytes)
+	}
+	return verdict, nil
+}
+
+func withoutComputed(doc bson.Raw) bson.RawValue {
+	elements, _ := bsoncore.Document(doc).Elements() // the driver has checked the document
+	elements = slices.DeleteFunc(elements, func(e bsoncore.Element) bool { return e.Key() == mongodb.ComputedField })
+	return documentOf(elements)
+}
+
+func documentOf(elements []bsoncore.Element) bson.RawValue {
+	raw := make([][]byte, len(elements))
+	for i, element := range elements {
+		raw[i] = element
+	}
+	return bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: bsoncore.BuildDocument(nil, raw...)}
+}
+
+// describe names a value for a reject's reason, without quoting much of it.
+func describe(value bson.RawValue) string {
+	const most = 60
+	switch value.Type {
+	case bson.TypeNull:
+		return "null"
+	case bson.TypeArray:
+		return "an array"
+	case bson.TypeEmbeddedDocument:
+		return "a document"
+	}
+	text := []rune(mongodb.JSON(value))
+	if len(text) > most {
+		text = append(text[:most], '…')
+	}
+	kind := "the value"
+	if value.IsNumber() {
+		kind = "the number"
+	} else if value.Type == bson.TypeString {
+		kind = "the text"
+	}
+	return kind + " " + string(text)
+}

@@ -1,0 +1,96 @@
+package pipeline
+
+import (
+	"context"
+	"encoding/binary"
+	"math"
+)
+
+// Undo takes the journal's changes back, newest first, and then forgets the run. task finds each
+// change's Edit in its record's Note. If documents were rejected, the journal stays for another try.
+func (r *Runner) Undo(ctx context.Context, target Target, task Task) error {
+	allowed := func(c Checkpoint) error { return c.CanUndo(target) }
+	return r.hold(ctx, allowed, func(ctx context.Context) (State, error) {
+		if r.cursor(PhaseUndo).Position == nil {
+			r.update(func(c *Checkpoint) {
+				c.Undoing, c.Rejected = true, 0
+				c.rewind(PhaseUndo)
+			})
+			if err := r.Save(ctx); err != nil {
+				return "", err
+			}
+			if err := r.retrier.do(ctx, "clearing rejects", func() error { return r.cfg.Rejects.Drop(ctx) }); err != nil {
+				return "", err
+			}
+		}
+		// Ordered, since a document that was mended has several entries.
+		if _, err := r.run(ctx, pass{phase: PhaseUndo, source: journalSource{r.cfg.Journal}, task: task, ordered: true}); err != nil {
+			return "", err
+		}
+		r.update(func(c *Checkpoint) { c.moveCursor(PhaseUndo, func(cursor *Cursor) { cursor.Position = nil }) })
+		if r.Snapshot().Rejected > 0 {
+			return StateStopped, nil
+		}
+		return StateUndone, r.forget(ctx, map[Phase]Cursor{PhaseUndo: r.cursor(PhaseUndo)})
+	})
+}
+
+// Reset forgets the checkpoint, the journal and the rejects. The ledger stays.
+func (r *Runner) Reset(ctx context.Context) error {
+	return r.hold(ctx, func(Checkpoint) error { return nil }, func(ctx context.Context) (State, error) {
+		return "", r.forget(ctx, nil)
+	})
+}
+
+func (r *Runner) forget(ctx context.Context, shown map[Phase]Cursor) error {
+	r.update(func(c *Checkpoint) {
+		*c = Checkpoint{Version: checkpointVersion, State: c.State, Cursors: shown, Account: c.Account}
+		c.Account.Discard = true
+	})
+	if err := r.Save(ctx); err != nil {
+		return err
+	}
+	return r.discard(ctx)
+}
+
+// discard finishes what forget began, here or in a runner that died.
+func (r *Runner) discard(ctx context.Context) error {
+	if !r.Snapshot().Account.Discard {
+		return nil
+	}
+	err := r.retrier.do(ctx, "discarding the journal", func() error {
+		if _, err := r.lease.wait(ctx, false); err != nil {
+			return err
+		}
+		if err := r.cfg.Journal.Drop(ctx); err != nil {
+			return err
+		}
+		return r.cfg.Rejects.Drop(ctx)
+	})
+	r.update(func(c *Checkpoint) { c.Account.Discard = err != nil })
+	return err
+}
+
+// journalSource gives one kept entry a page, newest first.
+type journalSource struct {
+	journal Journal
+}
+
+func (s journalSource) Read(ctx context.Context, after Position, _ Limit) (Page, error) {
+	id := EntryID(math.MaxInt64)
+	if after != nil {
+		id = EntryID(binary.BigEndian.Uint64(after))
+	}
+	entry, err := s.journal.Before(ctx, id)
+	if err != nil || entry.ID == 0 {
+		return Page{Next: after, Last: true}, err
+	}
+	page := Page{Next: binary.BigEndian.AppendUint64(nil, uint64(entry.ID))}
+	if entry.Keep {
+		for _, change := range entry.Changes {
+			page.Refs = append(page.Refs, Ref{Key: change.Key, Note: change.Edit})
+		}
+	}
+	page.Examined = len(page.Refs)
+	return page, nil
+}

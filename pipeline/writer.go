@@ -1,0 +1,259 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	// staleAfter is the age at which a batch is read again before it is written. Its conditions
+	// keep a stale batch safe, but most would then have to be sorted out by an audit.
+	staleAfter = 5 * time.Second
+	// maxRereads bounds the race with an application that writes one document without rest.
+	maxRereads = 20
+	// stopGrace is how long a write in flight may go on after the run was told to stop.
+	stopGrace = 5 * time.Second
+)
+
+// writer is the consumer of a flow that changes documents.
+//
+// Invariants:
+//  1. No change is sent without credit, a journal entry, clear guards and a fresh lease.
+//  2. Credit is released only once the number of changes made is known. Until then the entry
+//     stays open, and the next runner settles it.
+//  3. A batch is done only when each of its documents is right or durably rejected.
+type writer struct {
+	*Runner
+	flow  *flow
+	phase Phase
+}
+
+func (w *writer) consume(ctx, turn context.Context, b *batch) error {
+	for len(b.changes) > 0 || len(b.refs) > 0 {
+		var err error
+		if len(b.changes) > 0 {
+			err = w.writeSome(ctx, turn, b)
+		} else {
+			b.readAt = time.Now()
+			b.changes, b.refs, err = w.flow.load(ctx, b, b.refs)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return w.fileRejects(ctx, b)
+}
+
+// writeSome writes as many of the batch's changes as there is credit for.
+func (w *writer) writeSome(ctx, turn context.Context, b *batch) error {
+	allowed, err := w.quota.take(turn, fitting(b.changes, w.writeSizer.size()))
+	if err != nil {
+		return err
+	}
+	used := 0
+	defer func() { w.quota.settle(allowed, used) }()
+
+	granted, _, err := w.permit(turn, allowed)
+	if err != nil {
+		return err
+	}
+	changes, err := w.take(ctx, b, granted)
+	if err != nil || len(changes) == 0 {
+		w.cfg.Gate.Release(granted, 0)
+		return err
+	}
+
+	ctx, cancel := withGrace(ctx)
+	defer cancel()
+	entry := w.openEntry(Entry{Phase: w.phase, Changes: changes, Keep: w.flow.task.Undoable, Indexed: w.flow.task.Once})
+	if err := w.putEntry(ctx, entry); err != nil {
+		return err
+	}
+	result, err := w.send(ctx, changes)
+	if err != nil {
+		return err
+	}
+	b.reject(result.Rejects...)
+	used = result.Changed
+	if !result.Exact || used < len(changes) {
+		if used, err = w.sortOut(ctx, b, entry, result); err != nil {
+			return err
+		}
+	}
+	w.closeEntry(entry, granted, used)
+	return nil
+}
+
+// take removes n changes from the batch and returns those that are still to be made.
+func (w *writer) take(ctx context.Context, b *batch, n int) ([]Change, error) {
+	changes := b.changes[:n:n]
+	b.changes = b.changes[n:]
+	if time.Since(b.readAt) > staleAfter {
+		refs := make([]Ref, n)
+		for i, change := range changes {
+			refs[i] = change.Ref
+			// Known to the batch from now on, so that it is not counted again.
+			b.rereads[change.Key] = max(b.rereads[change.Key], 0)
+		}
+		fresh, rest, err := w.flow.load(ctx, b, refs)
+		if err != nil {
+			return nil, err
+		}
+		n = fitting(fresh, n)
+		changes, b.changes, b.refs = fresh[:n:n], slices.Concat(fresh[n:], b.changes), append(b.refs, rest...)
+	}
+	if !w.flow.task.Once {
+		return changes, nil
+	}
+	touched, err := retrying(ctx, w.retrier, "searching the journal", func(ctx context.Context) (map[Key]bool, error) {
+		return w.cfg.Journal.Touched(ctx, keysOf(changes))
+	})
+	return slices.DeleteFunc(changes, func(change Change) bool {
+		if touched[change.Key] {
+			b.reject(Finding{change.Key, "the job has changed this document before, or may have, and its marker is gone; " +
+				"check its values and set the marker by hand"})
+		}
+		return touched[change.Key]
+	}), err
+}
+
+// send writes until the sink answers. A retry needs no more credit, since a change applies at
+// most once, but it does wait for the guards.
+func (w *writer) send(ctx context.Context, changes []Change) (result Result, err error) {
+	unanswered := false
+	err = w.retrier.do(ctx, "writing", func() error {
+		_, fence, err := w.permit(ctx, 0)
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, w.lease.writeTime())
+		defer cancel()
+		began := time.Now()
+		if result, err = w.flow.task.Sink.Write(ctx, changes, fence); err != nil {
+			unanswered = true
+			w.writeSizer.failed()
+			return err
+		}
+		took := time.Since(began)
+		w.writeSizer.observe(len(changes), 0, took)
+		w.cfg.OnWrite(took)
+		return nil
+	})
+	if unanswered {
+		result.Changed, result.Exact = Uncounted, false
+	}
+	return result, err
+}
+
+// sortOut follows a write that may have missed some documents. It corrects the journal, queues
+// the missed ones to be read again, and returns the number changed.
+func (w *writer) sortOut(ctx context.Context, b *batch, entry Entry, result Result) (int, error) {
+	fates, err := w.audit(ctx, entry.Changes)
+	if err != nil {
+		return 0, err
+	}
+	refused := map[Key]bool{}
+	for _, reject := range result.Rejects {
+		refused[reject.Key] = true
+	}
+	applied := 0
+	for i, change := range entry.Changes {
+		switch {
+		case fates[i] == Applied:
+			applied++
+		case refused[change.Key]:
+			fates[i] = Untouched
+		case b.rereads[change.Key] == maxRereads:
+			b.reject(Finding{change.Key, fmt.Sprintf("it changed between our read and our write %d times running", maxRereads+1)})
+		default:
+			b.rereads[change.Key]++
+			b.refs = append(b.refs, change.Ref)
+		}
+	}
+	// If the applied changes account for the sink's count, no obscured one was made.
+	obscuredMayBeOurs := result.Changed == Uncounted || result.Changed > applied
+	landed, err := w.amend(ctx, entry, func(i int) bool {
+		return result.Changed != 0 && (fates[i] == Applied || fates[i] == Obscured && obscuredMayBeOurs)
+	})
+	if result.Exact {
+		return result.Changed, err
+	}
+	return landed, err
+}
+
+// fileRejects stores the batch's rejects, and lets go of earlier ones that are now right.
+func (w *writer) fileRejects(ctx context.Context, b *batch) error {
+	var cleared []Key
+	if len(b.named) > 0 && w.phase != PhaseUndo && w.Snapshot().Rejected > 0 {
+		still := map[Key]bool{}
+		for _, reject := range b.rejects {
+			still[reject.Key] = true
+		}
+		cleared = slices.DeleteFunc(b.named, func(key Key) bool { return still[key] })
+	}
+	if len(cleared) == 0 && len(b.rejects) == 0 {
+		return nil
+	}
+	err := w.retrier.do(ctx, "storing rejects", func() error { return w.cfg.Rejects.Update(ctx, cleared, b.rejects) })
+	if err != nil {
+		return err
+	}
+	if err := w.countRejects(ctx); err != nil || w.phase != PhaseScan {
+		return err
+	}
+	return w.checkRejectShare(b)
+}
+
+// minRejects is how many rejects it takes before their share says anything about the job.
+const minRejects = 500
+
+func (w *writer) checkRejectShare(b *batch) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	counts := w.scanned
+	counts.add(b.counts)
+	tried := max(counts.Matched-counts.Skipped, counts.Rejected)
+	if len(b.rejects) == 0 || w.cfg.MaxRejects == 0 || counts.Rejected < minRejects || float64(counts.Rejected) < w.cfg.MaxRejects*float64(tried) {
+		return nil
+	}
+	return fmt.Errorf("%d of %d documents were rejected, so the job looks wrong (one reason: %s); "+
+		"`backfill rejects` lists them, and guards.max_rejects sets this limit", counts.Rejected, tried, b.rejects[0].Reason)
+}
+
+// fitting is how many of the first n changes fit in one write.
+func fitting(changes []Change, n int) int {
+	n = min(n, len(changes))
+	bytes := 0
+	for i, change := range changes[:n] {
+		if bytes += change.bytes(); bytes > batchBytes && i > 0 {
+			return i
+		}
+	}
+	return n
+}
+
+func keysOf(changes []Change) []Key {
+	keys := make([]Key, len(changes))
+	for i, change := range changes {
+		keys[i] = change.Key
+	}
+	return keys
+}
+
+// withGrace returns a context that ends stopGrace after ctx, with the same cause.
+func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	graceful, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		select {
+		case <-time.After(stopGrace):
+			cancel(context.Cause(ctx))
+		case <-graceful.Done():
+		}
+	})
+	return graceful, func() {
+		stop()
+		cancel(nil)
+	}
+}

@@ -1,0 +1,154 @@
+package mongo
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
+
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/mongodb"
+)
+
+// statementKeys is the size at which the cost of a statement and of its lookups is least.
+const statementKeys = 250
+
+type member struct {
+	key    pipeline.Key
+	pins   mongodb.Pins
+	fields []mongodb.FieldEdit
+}
+
+// group is changes that differ only in their values, so that one statement can make them all.
+type group []member
+
+func groupAlike(changes []pipeline.Change) ([]group, error) {
+	var groups []group
+	filling := map[string]int{}
+	seen := make(map[pipeline.Key]bool, len(changes))
+	var shape []byte
+	for _, change := range changes {
+		pins, err := mongodb.DecodePins(change.Condition)
+		if err != nil {
+			return nil, err
+		}
+		edit, err := mongodb.DecodeEdit(change.Edit)
+		if err != nil {
+			return nil, err
+		}
+		next := member{key: change.Key, pins: pins, fields: edit.Fields}
+		shape = next.appendShape(shape[:0])
+		at, ok := filling[string(shape)]
+		// Values are looked up by _id, so two shards' documents with one _id cannot share a statement.
+		if !ok || len(groups[at]) == statementKeys || seen[change.Key] {
+			at = len(groups)
+			filling[string(shape)], groups = at, append(groups, nil)
+		}
+		groups[at], seen[change.Key] = append(groups[at], next), true
+	}
+	return groups, nil
+}
+
+func (m member) appendShape(shape []byte) []byte {
+	for _, pin := range m.pins {
+		shape = append(append(shape, pin.Path...), 0, byte(pin.Kind), byte(pin.Value.Type))
+	}
+	for _, field := range m.fields {
+		shape = strconv.AppendBool(append(append(shape, field.Path...), 0), field.New.IsZero())
+	}
+	return shape
+}
+
+// statement changes each member of g that still meets the job's filter and its own pins.
+func (s *Sink) statement(g group, fence time.Time) bson.D {
+	ids := g.array(func(m member) bson.RawValue { return mongodb.IDOf(m.key) })
+	conditions := bson.A{mongodb.Doc("_id", mongodb.Doc("$in", ids))}
+	if s.filter != nil {
+		conditions = append(conditions, s.filter)
+	}
+	pinned := bson.A{mongodb.Doc("$lt", bson.A{"$$NOW", fence})}
+	for i, pin := range g[0].pins {
+		values := func(m member) bson.RawValue { return m.pins[i].Value }
+		if pin.Kind == mongodb.PinValue && pin.Value.IsZero() {
+			conditions = append(conditions, mongodb.Doc(pin.Path, mongodb.Doc("$exists", false)))
+			continue
+		}
+		pinned = append(pinned, s.holds(pin, g.lookUp(ids, values))...)
+		if pin.Path != "_id" && slices.Contains(s.coll.ShardKey, pin.Path) && routable(pin.Value.Type) {
+			conditions = append(conditions, mongodb.Doc(pin.Path, mongodb.Doc("$in", g.array(values))))
+		}
+	}
+	conditions = append(conditions, mongodb.Doc("$expr", mongodb.Doc("$and", pinned)))
+
+	var set bson.D
+	var unset bson.A
+	for i, field := range g[0].fields {
+		if field.New.IsZero() {
+			unset = append(unset, field.Path)
+		} else {
+			set = append(set, bson.E{Key: field.Path, Value: g.lookUp(ids, func(m member) bson.RawValue { return m.fields[i].New })})
+		}
+	}
+	var stages bson.A
+	if set != nil {
+		stages = append(stages, mongodb.Doc("$set", set))
+	}
+	if unset != nil {
+		stages = append(stages, mongodb.Doc("$unset", unset))
+	}
+	return bson.D{{Key: "q", Value: mongodb.Doc("$and", conditions)}, {Key: "u", Value: stages},
+		{Key: "multi", Value: true}, {Key: "hint", Value: mongodb.Doc("_id", 1)}}
+}
+
+// holds is true of a document whose pinned field is still value. $eq alone would take 1.0 for 1,
+// and under a collation "A" for "a".
+func (s *Sink) holds(pin mongodb.Pin, value bson.D) bson.A {
+	field := "$" + pin.Path
+	if pin.Path == "" {
+		field = "$$ROOT"
+	}
+	typeIs := func(name string) bson.D { return mongodb.Doc("$eq", bson.A{mongodb.Doc("$type", field), name}) }
+	if pin.Kind == mongodb.PinParent {
+		return bson.A{typeIs("object")}
+	}
+	tests := bson.A{mongodb.Doc("$eq", bson.A{field, value})}
+	if name, isNumber := numberTypes[pin.Value.Type]; isNumber {
+		tests = append(tests, typeIs(name))
+	}
+	if s.coll.Collation != nil && slices.Contains(collatedTypes, pin.Value.Type) {
+		tests = append(tests, mongodb.Doc("$eq", bson.A{mongodb.Doc("$toHashedIndexKey", field), mongodb.Doc("$toHashedIndexKey", value)}))
+	}
+	return tests
+}
+
+var (
+	numberTypes   = map[bson.Type]string{bson.TypeInt32: "int", bson.TypeInt64: "long", bson.TypeDouble: "double", bson.TypeDecimal128: "decimal"}
+	collatedTypes = []bson.Type{bson.TypeString, bson.TypeEmbeddedDocument, bson.TypeArray}
+)
+
+// routable values can stand in $in, where a router sees them, without being read as operators.
+func routable(t bson.Type) bool {
+	return t != bson.TypeRegex && t != bson.TypeEmbeddedDocument && t != bson.TypeUndefined
+}
+
+// lookUp is an expression for each member's own value.
+func (g group) lookUp(ids bson.RawValue, value func(member) bson.RawValue) bson.D {
+	first := value(g[0])
+	if !slices.ContainsFunc(g, func(m member) bool { return !mongodb.Same(value(m), first) }) {
+		return mongodb.Literal(first)
+	}
+	index := mongodb.Doc("$indexOfArray", bson.A{mongodb.Literal(ids), "$_id"})
+	return mongodb.Doc("$arrayElemAt", bson.A{mongodb.Literal(g.array(value)), index})
+}
+
+func (g group) array(value func(member) bson.RawValue) bson.RawValue {
+	start, array := bsoncore.AppendArrayStart(make([]byte, 0, 20*len(g)))
+	for i, m := range g {
+		v := value(m)
+		array = append(append(strconv.AppendInt(append(array, byte(v.Type)), int64(i), 10), 0), v.Value...)
+	}
+	array, _ = bsoncore.AppendArrayEnd(array, start) // fails only for a start that is out of range
+	return bson.RawValue{Type: bson.TypeArray, Value: array}
+}
