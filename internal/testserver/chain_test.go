@@ -99,33 +99,37 @@ func checkDebeziumShape(t *testing.T, value []byte, database string) {
 	}
 }
 
-func TestRealConnectorsCaptureACollection(t *testing.T) {
+func TestRealConnectorsCaptureAWriteMadeWhileTheWorkerWasDown(t *testing.T) {
 	t.Parallel()
 	m, k := SharedMongo(t), SharedKafka(t)
 	connect := NewConnect(t, k)
-	capture := func(opts ConnectorOptions) (value []byte, database string) {
-		db := m.Database(t)
-		opts.MongoURI, opts.Collection = m.URI, db.Collection("c")
-		connector, err := connect.Register(t.Context(), opts)
-		check(t, err)
-		check(t, connector.Pause(t.Context()))
-		insert(t, opts.Collection, "the-only-document")
-		check(t, connector.Resume(t.Context()))
+	collection := m.Database(t).Collection("c")
+	debezium, err := connect.Register(t.Context(), ConnectorOptions{MongoURI: m.URI, Collection: collection})
+	check(t, err)
+	mongoDBs, err := connect.Register(t.Context(), ConnectorOptions{
+		Plugin: MongoDBConnector, MongoURI: m.URI, Collection: collection, SchemaEnvelope: true,
+	})
+	check(t, err)
+	check(t, debezium.Pause(t.Context()))
+	check(t, debezium.Resume(t.Context()))
+
+	connect.Kill()
+	insert(t, collection, "the-only-document")
+	check(t, connect.Start(t.Context()))
+
+	onlyEvent := func(connector *Connector) []byte {
 		events := record(t, k, connector.Topic).await(t, 1)
-		check(t, connector.Delete(t.Context()))
 		if len(events) != 1 || !strings.Contains(string(events[0].Value), "the-only-document") {
 			t.Fatalf("got %d events, the first %s", len(events), events[0].Value)
 		}
-		return events[0].Value, db.Name()
+		return events[0].Value
 	}
-
-	value, database := capture(ConnectorOptions{Plugin: Debezium})
-	checkDebeziumShape(t, value, database)
-
-	value, _ = capture(ConnectorOptions{Plugin: MongoDBConnector, SchemaEnvelope: true})
+	checkDebeziumShape(t, onlyEvent(debezium), collection.Database().Name())
+	value := onlyEvent(mongoDBs)
 	var envelope struct{ Payload struct{ ClusterTime string } }
 	check(t, json.Unmarshal(value, &envelope))
 	if envelope.Payload.ClusterTime == "" {
 		t.Fatalf("no clusterTime in %s", value)
 	}
+	check(t, debezium.Delete(t.Context()))
 }

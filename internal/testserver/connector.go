@@ -78,6 +78,9 @@ func (c *Connect) Register(ctx context.Context, opts ConnectorOptions) (*Connect
 	if err := connector.awaitEvents(ctx, probe); err != nil {
 		return nil, err
 	}
+	if err := c.process.await(ctx, connector.hasStoredOffset); err != nil {
+		return nil, err
+	}
 	return connector, probe.Drop(ctx)
 }
 
@@ -100,6 +103,23 @@ func (c *Connector) awaitEvents(ctx context.Context, probe *mongo.Collection) er
 		}
 		return err
 	})
+}
+
+// hasStoredOffset matters because a connector restarted without one begins at the
+// present, and silently loses what was written while it was down.
+func (c *Connector) hasStoredOffset(ctx context.Context) error {
+	reply, err := c.connect.request(ctx, http.MethodGet, c.path("/offsets"), nil)
+	if err != nil {
+		return err
+	}
+	var stored struct{ Offsets []json.RawMessage }
+	if err := json.Unmarshal(reply, &stored); err != nil {
+		return err
+	}
+	if len(stored.Offsets) == 0 {
+		return fmt.Errorf("connector %s has stored no offset", c.Name)
+	}
+	return nil
 }
 
 // Pause returns once the connector's task reports PAUSED.
