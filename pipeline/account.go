@@ -26,6 +26,7 @@ func (r *Runner) closeEntry(entry Entry, granted, changed int) {
 		r.cfg.Gate.Release(granted, changed)
 		c.Account.Open = slices.DeleteFunc(c.Account.Open, func(id EntryID) bool { return id == entry.ID })
 		c.countChanges(entry, changed)
+		r.written += int64(changed)
 		r.prunable = r.prunable || !entry.Keep
 	})
 }

@@ -47,7 +47,8 @@ type Counts struct {
 	Changed  int64 `json:"changed"`
 }
 
-func (c *Counts) add(more Counts) {
+// Add sums more into c.
+func (c *Counts) Add(more Counts) {
 	c.Examined += more.Examined
 	c.Matched += more.Matched
 	c.Skipped += more.Skipped
@@ -195,6 +196,15 @@ func (c Checkpoint) sameTarget(target Target) error {
 		return refuse("%s has been dropped or replaced since the job started; `backfill reset` lets the job start again", target.Name)
 	}
 	return nil
+}
+
+// measured is the pass that progress is told by. A scan's stays so while it takes turns with others.
+func (c Checkpoint) measured() (Phase, int64) {
+	phase := PhaseScan
+	if c.Phase == PhaseUndo || c.Phase == PhaseRepair {
+		phase = c.Phase
+	}
+	return phase, c.Cursors[phase].Examined
 }
 
 func (c Checkpoint) clone() Checkpoint {

@@ -20,15 +20,37 @@ type Sighting struct {
 // Inspect runs a job's scan with nothing behind it: no lease, no checkpoint and no write.
 // visit is called for one batch at a time, in no fixed order; its error ends the inspection.
 func Inspect(ctx context.Context, job Job, pace Pace, log *slog.Logger, visit func(Sighting) error) error {
-	pace = pace.withDefaults()
 	retrier := newRetrier(log)
 	extent, err := retrying(ctx, retrier, "reading", job.Scanner.Extent)
 	if err != nil {
 		return err
 	}
+	return inspect(ctx, scanSource{job.Scanner, extent.End}, job.Task, pace, retrier, func(s Sighting) error {
+		s.Total = extent.Total
+		return visit(s)
+	})
+}
+
+// InspectKeys is Inspect for a few chosen documents.
+func InspectKeys(ctx context.Context, task Task, keys []Key, log *slog.Logger, visit func(Sighting) error) error {
+	return inspect(ctx, keySource(keys), task, Pace{}, newRetrier(log), visit)
+}
+
+type keySource []Key
+
+func (keys keySource) Read(context.Context, Position, Limit) (Page, error) {
+	page := Page{Examined: len(keys), Last: true}
+	for _, key := range keys {
+		page.Refs = append(page.Refs, Ref{Key: key})
+	}
+	return page, nil
+}
+
+func inspect(ctx context.Context, source Source, task Task, pace Pace, retrier *retrier, visit func(Sighting) error) error {
+	pace = pace.withDefaults()
 	f := &flow{
-		source:  scanSource{job.Scanner, extent.End},
-		task:    job.Task,
+		source:  source,
+		task:    task,
 		workers: pace.Workers,
 		sizer:   newSizer(pace.BatchSize, readTarget),
 		retrier: retrier,
@@ -39,7 +61,7 @@ func Inspect(ctx context.Context, job Job, pace Pace, log *slog.Logger, visit fu
 		for {
 			b.counts.Changed = int64(len(b.changes))
 			visiting.Lock()
-			err := visit(Sighting{Counts: b.counts, Total: extent.Total, Changes: b.changes, Rejects: b.rejects, Skips: b.skips})
+			err := visit(Sighting{Counts: b.counts, Changes: b.changes, Rejects: b.rejects, Skips: b.skips})
 			visiting.Unlock()
 			if err != nil || len(b.refs) == 0 {
 				return err
@@ -50,6 +72,6 @@ func Inspect(ctx context.Context, job Job, pace Pace, log *slog.Logger, visit fu
 			}
 		}
 	}
-	_, err = f.run(ctx)
+	_, err := f.run(ctx)
 	return err
 }

@@ -68,11 +68,9 @@ func (t *tenure) wait(ctx context.Context, heedPause bool) (fence time.Time, err
 func (t *tenure) status() (savedAt time.Time, holds []Hold) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if !t.lease.PausedAt.IsZero() {
-		holds = append(holds, Hold{Guard: "manual", Reason: "paused by hand; `backfill resume` lifts it", Since: t.lease.PausedAt})
-	}
+	holds = t.lease.ManualHold()
 	if t.stale() {
-		holds = append(holds, Hold{Guard: "lease", Since: t.sentAt.Add(t.ttl / 3), Reason: fmt.Sprintf(
+		holds = append(holds, Hold{Guard: LeaseGuard, Since: t.sentAt.Add(t.ttl / 3), Reason: fmt.Sprintf(
 			"the checkpoint has not been saved for %s (limit %s)", time.Since(t.sentAt).Round(time.Second), (t.ttl / 3).Round(time.Millisecond))})
 	}
 	return t.sentAt, holds

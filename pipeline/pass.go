@@ -42,13 +42,13 @@ func (r *Runner) advance(phase Phase, done progress) {
 	r.update(func(c *Checkpoint) {
 		c.moveCursor(phase, func(cursor *Cursor) {
 			cursor.Position = done.next
-			cursor.add(done.counts)
+			cursor.Add(done.counts)
 			if done.asOf.After(cursor.AsOf) {
 				cursor.AsOf = done.asOf
 			}
 		})
 		if phase == PhaseScan {
-			r.scanned.add(done.counts)
+			r.scanned.Add(done.counts)
 		}
 	})
 }

@@ -189,6 +189,13 @@ type Ledger interface {
 	Restore(ledger []byte, landed int) error
 }
 
+// The runner's own reasons for a Hold.
+const (
+	ManualGuard = "manual"
+	LeaseGuard  = "lease"
+	RetryGuard  = "retry"
+)
+
 // Hold is one reason why writes wait.
 type Hold struct {
 	Guard   string    `json:"guard"`

@@ -52,7 +52,7 @@ func (r *retrier) do(ctx context.Context, what string, op func() error) error {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.retries++
-		r.failing[since] = Hold{Guard: "retry", Reason: what + " keeps failing: " + err.Error(), Since: *since}
+		r.failing[since] = Hold{Guard: RetryGuard, Reason: what + " keeps failing: " + err.Error(), Since: *since}
 	})
 	if err != nil && ctx.Err() != nil {
 		return context.Cause(ctx)

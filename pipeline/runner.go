@@ -39,7 +39,7 @@ type Config struct {
 	Ledger  Ledger
 	// Holds gives the gate's reasons, for the checkpoint to carry to `status`.
 	Holds func() []Hold
-	// OnWrite is told how long each write took.
+	// OnWrite, if set, is told how long each write took.
 	OnWrite func(time.Duration)
 	Log     *slog.Logger
 
@@ -74,6 +74,7 @@ type Runner struct {
 	prunable     bool
 	prunedTo     EntryID
 	scanned      Counts // by this run's scan
+	written      int64
 	meter        meter
 	stillWriting bool
 }
@@ -100,6 +101,8 @@ type Snapshot struct {
 	Leased  bool
 	SavedAt time.Time
 	Retries int64
+	// Written counts the changes made by this runner.
+	Written int64
 	// StillWriting says that the application was still leaving documents to mend at the end.
 	StillWriting bool
 }
@@ -112,7 +115,7 @@ func (r *Runner) Snapshot() Snapshot {
 }
 
 func (r *Runner) snapshot() Snapshot {
-	s := Snapshot{Checkpoint: r.checkpoint.clone(), Leased: r.lease != nil, StillWriting: r.stillWriting}
+	s := Snapshot{Checkpoint: r.checkpoint.clone(), Leased: r.lease != nil, Written: r.written, StillWriting: r.stillWriting}
 	var own, outage []Hold
 	s.Retries, outage = r.retrier.status()
 	if s.Leased {
@@ -120,7 +123,7 @@ func (r *Runner) snapshot() Snapshot {
 	}
 	s.Holds, s.Rate = nil, 0
 	if s.State == StateRunning {
-		s.Holds, s.Rate = slices.Concat(own, outage, r.cfg.Holds()), r.meter.rate(s.Phase, s.Cursors[s.Phase].Examined)
+		s.Holds, s.Rate = slices.Concat(own, outage, r.cfg.Holds()), r.meter.rate(s.measured())
 	}
 	return s
 }

@@ -19,6 +19,14 @@ type Lease struct {
 	Now time.Time
 }
 
+// ManualHold has one element while the job is paused by hand.
+func (l Lease) ManualHold() []Hold {
+	if l.PausedAt.IsZero() {
+		return nil
+	}
+	return []Hold{{Guard: ManualGuard, Reason: "paused by hand; `backfill resume` lifts it", Since: l.PausedAt}}
+}
+
 // Store keeps one job's lease and checkpoint. Each write is durable when it returns.
 type Store interface {
 	Load(ctx context.Context) (Lease, error)

@@ -138,7 +138,9 @@ func (w *writer) send(ctx context.Context, changes []Change) (result Result, err
 		}
 		took := time.Since(began)
 		w.writeSizer.observe(len(changes), 0, took)
-		w.cfg.OnWrite(took)
+		if w.cfg.OnWrite != nil {
+			w.cfg.OnWrite(took)
+		}
 		return nil
 	})
 	if unanswered {
@@ -213,7 +215,7 @@ func (w *writer) checkRejectShare(b *batch) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	counts := w.scanned
-	counts.add(b.counts)
+	counts.Add(b.counts)
 	tried := max(counts.Matched-counts.Skipped, counts.Rejected)
 	if len(b.rejects) == 0 || w.cfg.MaxRejects == 0 || counts.Rejected < minRejects || float64(counts.Rejected) < w.cfg.MaxRejects*float64(tried) {
 		return nil

@@ -91,6 +91,24 @@ func (s *Scanner) Load(ctx context.Context, refs []pipeline.Ref, maxBytes int) (
 	return s.coll.Load(ctx, s.query, refs, maxBytes)
 }
 
+// Sample picks about n keys at random, or fewer if their documents would pass maxBytes.
+func (s *Scanner) Sample(ctx context.Context, n int, maxBytes int64) (keys []pipeline.Key, err error) {
+	stats, err := s.coll.Stats(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if stats.Bytes > 0 {
+		n = max(1, min(n, int(float64(maxBytes)*float64(stats.Documents)/float64(stats.Bytes))))
+	}
+	err = s.coll.Each(ctx, s.coll.Database, mongodb.Aggregate(s.coll.Name,
+		mongodb.Doc("$sample", mongodb.Doc("size", n)), mongodb.Doc("$group", mongodb.Doc("_id", "$_id")),
+	), func(doc bson.Raw) bool {
+		keys = append(keys, mongodb.KeyOf(doc.Lookup("_id")))
+		return true
+	})
+	return keys, err
+}
+
 // walk visits a span's keys in order. A plain $gt would match only keys of its operand's type,
 // and so end a scan of mixed keys early; in $expr it compares across types, as the index does.
 func walk(span pipeline.Span) []bson.D {

@@ -1,0 +1,118 @@
+// Package cli is backfill's command line, one file a verb. A team with Go transforms of its own
+// builds a program whose main calls [Main].
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"example.com/backfill/internal/console"
+	"example.com/backfill/internal/report"
+	"example.com/backfill/pipeline/transform"
+)
+
+// Main runs the command in os.Args and exits. A job file can use each of funcs as `{ go: NAME }`.
+func Main(funcs ...transform.Func) {
+	p := &program{funcs: funcs, console: console.New(os.Stdin, os.Stderr), redact: func(text string) string { return text }}
+	p.log = p.console.Logger()
+	os.Exit(p.execute(watchSignals(p.log)))
+}
+
+// program is what every verb shares.
+type program struct {
+	funcs   []transform.Func
+	console *console.Console
+	log     *slog.Logger
+	json    bool
+	// redact removes the job's secrets, once there is a job.
+	redact func(string) string
+	// began is set once the command line has been accepted.
+	began bool
+	// printed is set once standard output has the command's result.
+	printed bool
+}
+
+func (p *program) execute(ctx context.Context) int {
+	root := &cobra.Command{
+		Use:   "backfill",
+		Short: "Change every document of a live collection, no faster than what is downstream can take",
+		Long: "backfill changes every document of a live collection, no faster than what is downstream can take.\n\n" +
+			"Start with `backfill init > job.yaml`, then `backfill plan job.yaml`.",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().BoolVar(&p.json, "json", false, "print results as JSON")
+	root.AddCommand(p.planCommand(), p.runCommand(), p.statusCommand(), p.pauseCommand(), p.resumeCommand(), p.verifyCommand(),
+		p.rejectsCommand(), p.undoCommand(), p.resetCommand(), p.initCommand(), p.versionCommand())
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		// Cobra would answer an unknown shell with its help and success.
+		completion.RunE = func(*cobra.Command, []string) error { return errors.New("name a shell: bash, zsh, fish or powershell") }
+	}
+
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitOK
+	}
+	if !p.began {
+		err = usageError{fmt.Errorf("%w\nSee `%s --help`", err, command.CommandPath())}
+	}
+	failure := p.failure(err)
+	for line := range strings.Lines(failure.Error) {
+		fmt.Fprintln(p.console, "backfill: "+report.Plain(strings.TrimSuffix(line, "\n")))
+	}
+	if p.json && !p.printed {
+		p.printJSON(failure)
+	}
+	return failure.ExitCode
+}
+
+// jobCommand is a verb that takes one job file.
+func (p *program) jobCommand(verb, short string, run func(ctx context.Context, path string) error) *cobra.Command {
+	return &cobra.Command{
+		Use:   verb + " JOB",
+		Short: short,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return fmt.Errorf("%s takes one job file, and was given %d", verb, len(args))
+			}
+			return nil
+		},
+		ValidArgsFunction: cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt),
+		RunE: func(command *cobra.Command, args []string) error {
+			p.began = true
+			ctx := command.Context()
+			err := run(ctx, args[0])
+			// Whatever a signal interrupted has failed because of it.
+			if err != nil && ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			return err
+		},
+	}
+}
+
+// print writes a command's result to standard output.
+func (p *program) print(result report.Report) {
+	if p.printed = true; p.json {
+		p.printJSON(result)
+	} else {
+		result.WriteText(os.Stdout)
+	}
+}
+
+func (p *program) printJSON(value any) {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		p.log.Error("writing to standard output", "error", err)
+	}
+}

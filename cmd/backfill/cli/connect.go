@@ -1,0 +1,185 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+
+	"example.com/backfill/internal/database"
+	"example.com/backfill/internal/jobfile"
+	"example.com/backfill/internal/preflight"
+	"example.com/backfill/lag"
+	"example.com/backfill/pipeline"
+	"example.com/backfill/sinks/mongo/index"
+)
+
+// connected is one job file, connected to its database.
+type connected struct {
+	*program
+	job     *jobfile.Job
+	db      *database.Database
+	indexes []index.Outcome
+}
+
+// withJob reads a job file, connects, and calls use.
+func (p *program) withJob(ctx context.Context, path string, use func(*connected) error) error {
+	job, err := p.load(path)
+	if err != nil {
+		return err
+	}
+	c := &connected{program: p, job: job}
+	c.db, err = database.Connect(ctx, job, database.Options{Funcs: p.funcs, Log: p.log,
+		OnIndex: func(outcome index.Outcome) { c.indexes = append(c.indexes, outcome) }})
+	if err != nil {
+		return refusedError{fmt.Errorf("cannot use the database at source.uri: %w", err)}
+	}
+	defer c.db.Close()
+	return use(c)
+}
+
+func (p *program) load(path string) (*jobfile.Job, error) {
+	reads := map[string][]string{}
+	for _, f := range p.funcs {
+		if _, twice := reads[f.Name]; twice || f.Name == "" || f.Value == nil {
+			return nil, refusedError{fmt.Errorf("the Go transform %q needs a Name of its own and a Value function", f.Name)}
+		}
+		reads[f.Name] = f.Reads
+	}
+	job, err := jobfile.Load(path, jobfile.Options{GoFuncs: reads})
+	if err != nil {
+		return nil, refusedError{err}
+	}
+	p.redact = job.Redact
+	return job, nil
+}
+
+func (c *connected) collection() string { return c.job.Source.Database + "." + c.job.Source.Collection }
+
+// stored reads the job's row. It fails for a checkpoint of a newer format.
+func (c *connected) stored(ctx context.Context) (pipeline.Lease, pipeline.Checkpoint, error) {
+	lease, err := c.db.Store.Load(ctx)
+	if err != nil {
+		return lease, pipeline.Checkpoint{}, refusedError{fmt.Errorf("reading the job's state in the database %q: %w", c.job.State.Database, err)}
+	}
+	checkpoint, err := pipeline.ParseCheckpoint(lease.Checkpoint)
+	if err != nil {
+		err = refusedError{err}
+	}
+	return lease, checkpoint, err
+}
+
+// openUpdate opens the collection for a command that reads the job's update and writes nothing.
+func (c *connected) openUpdate(ctx context.Context) (*database.Work, error) {
+	work, results := c.db.Open(ctx)
+	if err := results.Err(); err != nil {
+		return nil, err
+	}
+	return work, needsUpdate(work)
+}
+
+func needsUpdate(work *database.Work) error {
+	if work.Job.Scanner == nil {
+		return refusedError{errors.New("this job only builds indexes, so it has no documents to check; `backfill plan` shows which indexes exist")}
+	}
+	return nil
+}
+
+func (c *connected) newMonitor() *lag.Monitor {
+	guards := c.job.Guards
+	config := lag.Config{MaxRate: c.job.Pace.MaxRate, Probes: c.db.Probes, Log: c.log}
+	if k := guards.Kafka; k != nil {
+		config.Kafka = &lag.KafkaConfig{Brokers: k.Brokers, Topic: k.Topic, Groups: k.Groups, MaxLag: k.MaxLag, MinFreeDisk: lag.Floor(k.MinFreeDisk)}
+	}
+	for _, disk := range guards.Disks {
+		config.Probes = append(config.Probes, lag.Disk(disk.Path, lag.Floor(disk.MinFree)))
+	}
+	return lag.New(config)
+}
+
+func (c *connected) pace() pipeline.Pace {
+	return pipeline.Pace{BatchSize: c.job.Pace.BatchSize, Workers: c.job.Pace.Workers}
+}
+
+func (c *connected) runnerConfig(monitor *lag.Monitor) pipeline.Config {
+	host, _ := os.Hostname() // the rest is enough to tell runners apart
+	return pipeline.Config{
+		Store: c.db.Store, Journal: c.db.Journal, Rejects: c.db.Rejects, Auditor: c.db.Auditor,
+		Gate: monitor, Ledger: monitor, Log: c.log,
+		Holds: func() (holds []pipeline.Hold) {
+			for _, hold := range monitor.Holds() {
+				holds = append(holds, pipeline.Hold(hold))
+			}
+			return holds
+		},
+		Owner: fmt.Sprintf("%s pid %d (%s)", host, os.Getpid(), rand.Text()[:6]),
+		Lease: c.job.State.Lease, Pace: c.pace(), MaxRejects: c.job.Guards.MaxRejects,
+	}
+}
+
+// checked is what preflight found. work is nil if it could not get as far as the collection.
+type checked struct {
+	work    *database.Work
+	lease   pipeline.Lease
+	stored  pipeline.Checkpoint
+	sample  *preflight.Sample
+	results preflight.Results
+}
+
+// checkTarget is the part of preflight that every command that writes documents needs.
+func (c *connected) checkTarget(ctx context.Context, monitor *lag.Monitor) (found checked) {
+	if found.results = c.db.CheckAccess(ctx); found.results.Err() != nil {
+		return found
+	}
+	work, results := c.db.Open(ctx)
+	if found.results = append(found.results, results...); work == nil {
+		return found
+	}
+	found.results = append(found.results, preflight.Guards(ctx, monitor)...)
+	var err error
+	if found.lease, found.stored, err = c.stored(ctx); err != nil {
+		found.results = append(found.results, preflight.Failed("checkpoint", err)...)
+		return found
+	}
+	found.work = work
+	return found
+}
+
+// checkJob is the whole of preflight.
+func (c *connected) checkJob(ctx context.Context, monitor *lag.Monitor) checked {
+	found := c.checkTarget(ctx, monitor)
+	work := found.work
+	if work == nil {
+		return found
+	}
+	action := work.Check(ctx)
+	found.results = append(append(found.results, action...), preflight.Checkpoint(found.lease, found.stored, work.Job)...)
+	if work.Sample == nil || action.Err() != nil {
+		return found
+	}
+	keys, err := work.Sample(ctx)
+	results := preflight.Failed("sample", err)
+	if err == nil {
+		found.sample = new(preflight.Sample)
+		*found.sample, results = preflight.TrySample(ctx, work.Job.Task, keys, c.log)
+	}
+	found.results = append(found.results, results...)
+	return found
+}
+
+// confirm asks before something that writes, unless --yes was given.
+func (c *connected) confirm(ctx context.Context, yes bool, what string) error {
+	switch {
+	case yes:
+		c.log.Info(what)
+		return nil
+	case !c.console.CanAsk():
+		return refusedError{fmt.Errorf("%s\nThere is no terminal to ask on; pass --yes to go ahead", what)}
+	}
+	agreed, err := c.console.Ask(ctx, what+"\nGo ahead?")
+	if err == nil && !agreed {
+		return refusedError{errors.New("not confirmed; nothing was written")}
+	}
+	return err
+}

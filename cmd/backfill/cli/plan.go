@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/spf13/cobra"
+
+	"example.com/backfill/internal/database"
+	"example.com/backfill/internal/preflight"
+	"example.com/backfill/internal/report"
+	"example.com/backfill/pipeline"
+)
+
+func (p *program) planCommand() *cobra.Command {
+	return p.jobCommand("plan", "Check the job and show what it would do, without writing", func(ctx context.Context, path string) error {
+		return p.withJob(ctx, path, func(c *connected) error { return c.plan(ctx) })
+	})
+}
+
+func (c *connected) plan(ctx context.Context) error {
+	monitor := c.newMonitor()
+	defer monitor.Close()
+	found := c.checkJob(ctx, monitor)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	plan := report.Plan{Type: "plan", Job: c.job.Name, Collection: c.collection(), Ready: found.results.Err() == nil,
+		Checks: found.results, Readings: []report.Reading{}}
+	if found.work != nil {
+		// What earlier runs have left on its way counts against max_lag too.
+		if err := monitor.Restore(found.stored.Account.Ledger, 0); err != nil {
+			return refusedError{err}
+		}
+		plan.Readings = report.NewReadings(monitor.Readings())
+	}
+	if found.sample != nil {
+		findings := c.findings(found.work, *found.sample)
+		plan.Sample = &findings
+	}
+	c.print(plan)
+	return found.results.Err()
+}
+
+func (c *connected) findings(work *database.Work, sample preflight.Sample) report.Findings {
+	findings := report.Findings{Examined: sample.Examined, Matched: sample.Matched, Wrong: sample.Changed, Rejected: sample.Rejected,
+		Skipped: sample.Skipped, Changes: []report.Document{}, Rejects: c.documents(sample.Rejects), Skips: c.documents(sample.Skips)}
+	for _, change := range sample.Changes {
+		findings.Changes = append(findings.Changes, report.NewChange(c.db.ShowKey(change.Key), work.Diff(change)))
+	}
+	return findings
+}
+
+func (c *connected) documents(findings []pipeline.Finding) []report.Document {
+	documents := make([]report.Document, len(findings))
+	for i, finding := range findings {
+		documents[i] = report.Document{Key: json.RawMessage(c.db.ShowKey(finding.Key)), Reason: finding.Reason}
+	}
+	return documents
+}

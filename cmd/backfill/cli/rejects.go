@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"example.com/backfill/pipeline"
+)
+
+const rejectsPage = 1000
+
+func (p *program) rejectsCommand() *cobra.Command {
+	var skipped bool
+	command := p.jobCommand("rejects", "List the documents that were set aside, with reasons", func(ctx context.Context, path string) error {
+		return p.withJob(ctx, path, func(c *connected) error {
+			list := &listing{connected: c, kind: "rejects"}
+			if skipped {
+				list.kind = "skipped"
+				return list.end(c.listSkipped(ctx, list))
+			}
+			return list.end(c.listRejects(ctx, list))
+		})
+	})
+	command.Flags().BoolVar(&skipped, "skipped", false, "scan for the documents that the job skips, and list those instead")
+	return command
+}
+
+func (c *connected) listRejects(ctx context.Context, list *listing) error {
+	if _, _, err := c.stored(ctx); err != nil {
+		return err
+	}
+	for after := pipeline.Key(""); ; {
+		rejects, err := c.db.Rejects.List(ctx, after, rejectsPage)
+		if err != nil || len(rejects) == 0 {
+			return err
+		}
+		list.add(rejects)
+		after = rejects[len(rejects)-1].Key
+	}
+}
+
+func (c *connected) listSkipped(ctx context.Context, list *listing) error {
+	work, err := c.openUpdate(ctx)
+	if err != nil {
+		return err
+	}
+	return pipeline.Inspect(ctx, work.Job, c.pace(), c.log, func(seen pipeline.Sighting) error {
+		list.add(seen.Skips)
+		return nil
+	})
+}
+
+// listing prints documents as they come, since there may be millions. As JSON it is still one object.
+type listing struct {
+	*connected
+	kind  string
+	count int64
+}
+
+func (l *listing) add(findings []pipeline.Finding) {
+	for _, document := range l.documents(findings) {
+		if l.count++; !l.json {
+			l.print(document)
+			continue
+		}
+		if l.printed {
+			fmt.Print(",")
+		}
+		l.open()
+		encoded, _ := json.Marshal(document) // its key is JSON that this process wrote
+		_, _ = os.Stdout.Write(encoded)
+	}
+}
+
+func (l *listing) open() {
+	if !l.printed {
+		// A job's name needs no escaping.
+		fmt.Printf(`{"type":%q,"job":%q,"documents":[`, l.kind, l.job.Name)
+	}
+	l.printed = true
+}
+
+func (l *listing) end(err error) error {
+	switch {
+	case l.json && (err == nil || l.printed):
+		l.open()
+		fmt.Printf(`],"count":%d,"complete":%t}`+"\n", l.count, err == nil)
+	case err == nil && l.count == 0:
+		fmt.Fprintln(l.console, "There are none.")
+	}
+	return err
+}

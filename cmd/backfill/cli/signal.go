@@ -1,0 +1,36 @@
+package cli
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+)
+
+type signalError struct {
+	signal syscall.Signal
+}
+
+func (e signalError) Error() string {
+	if e.signal == syscall.SIGINT {
+		return "stopped by SIGINT"
+	}
+	return "stopped by SIGTERM"
+}
+
+func (e signalError) exitCode() int { return exitSignaled + int(e.signal) }
+
+// watchSignals returns a context that the first signal ends. The second ends the process, which
+// is as safe as any kill.
+func watchSignals(log *slog.Logger) context.Context {
+	ctx, stop := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	go func() {
+		stop(signalError{(<-signals).(syscall.Signal)})
+		log.Info("stopping after the writes in flight; signal again to exit at once")
+		os.Exit(signalError{(<-signals).(syscall.Signal)}.exitCode())
+	}()
+	return ctx
+}

@@ -1,0 +1,35 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"example.com/backfill/internal/report"
+)
+
+func (p *program) statusCommand() *cobra.Command {
+	return p.jobCommand("status", "Show the job's state, owner, progress and holds, from any machine", func(ctx context.Context, path string) error {
+		return p.withJob(ctx, path, func(c *connected) error {
+			status, err := c.status(ctx)
+			if err == nil {
+				c.print(status)
+			}
+			return err
+		})
+	})
+}
+
+func (c *connected) status(ctx context.Context) (report.Stored, error) {
+	lease, checkpoint, err := c.stored(ctx)
+	if err != nil {
+		return report.Stored{}, err
+	}
+	journalBytes, err := c.db.Journal.Size(ctx)
+	status := report.NewStored(c.job.Name, cmp.Or(checkpoint.Target.Name, c.collection()), lease, checkpoint, journalBytes)
+	if refusal := checkpoint.CanContinue(c.job.Fingerprint(), checkpoint.Target); refusal != nil && !checkpoint.Undoing {
+		status.Problem = refusal.Error()
+	}
+	return status, err
+}

@@ -1,0 +1,77 @@
+// Package database turns a job file into the parts that the runner needs. It is the only place
+// where the commands meet a particular database.
+package database
+
+import (
+	"context"
+	"log/slog"
+
+	"example.com/backfill/internal/jobfile"
+	"example.com/backfill/internal/preflight"
+	"example.com/backfill/lag"
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/transform"
+	"example.com/backfill/sinks/mongo/index"
+)
+
+// Store is a job's lease and checkpoint, with its manual hold.
+type Store interface {
+	pipeline.Store
+	SetPaused(ctx context.Context, paused bool) error
+}
+
+// Journal is a job's journal, with its size in bytes.
+type Journal interface {
+	pipeline.Journal
+	Size(ctx context.Context) (int64, error)
+}
+
+// Options are what the program adds to a job file.
+type Options struct {
+	Funcs   []transform.Func
+	OnIndex func(index.Outcome)
+	Log     *slog.Logger
+}
+
+// Database is a connection, with the parts that work even if the job's collection is gone.
+type Database struct {
+	Store   Store
+	Journal Journal
+	Rejects pipeline.Rejects
+	Auditor pipeline.Auditor
+	// Probes are the guards on the database itself.
+	Probes []lag.Probe
+	// ShowKey gives a key as JSON.
+	ShowKey func(pipeline.Key) string
+	// CheckAccess is the part of preflight that a command needs before it writes.
+	CheckAccess func(context.Context) preflight.Results
+	// Open finds the collection. The Work is nil if that failed.
+	Open  func(context.Context) (*Work, preflight.Results)
+	Close func()
+}
+
+// Work is a job bound to its collection.
+type Work struct {
+	Job  pipeline.Job
+	Undo pipeline.Task
+	// Check is the part of preflight that concerns the job's action.
+	Check func(context.Context) preflight.Results
+	// Sample picks keys at random.
+	Sample func(context.Context) ([]pipeline.Key, error)
+	// Diff shows what a change does.
+	Diff func(pipeline.Change) []FieldDiff
+}
+
+// FieldDiff is one field before and after, as JSON. An empty value is a missing field.
+type FieldDiff struct {
+	Path   string
+	Before string
+	After  string
+	// Read marks a field that decides the change and is not written.
+	Read bool
+}
+
+// Connect reaches the job's database.
+func Connect(ctx context.Context, job *jobfile.Job, opts Options) (*Database, error) {
+	return connectMongo(ctx, job, opts)
+}

@@ -1,0 +1,176 @@
+package database
+
+import (
+	"context"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"example.com/backfill/internal/jobfile"
+	"example.com/backfill/internal/mql"
+	"example.com/backfill/internal/preflight"
+	"example.com/backfill/lag"
+	lagmongo "example.com/backfill/lag/mongo"
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/mongodb"
+	source "example.com/backfill/pipeline/source/mongo"
+	store "example.com/backfill/pipeline/store/mongo"
+	"example.com/backfill/pipeline/transform"
+	sink "example.com/backfill/sinks/mongo"
+	"example.com/backfill/sinks/mongo/index"
+)
+
+// A sample is large enough to show a fault in one document of a hundred, and small enough to be free.
+const (
+	sampleKeys  = 500
+	sampleBytes = 32 << 20
+)
+
+type mongoDatabase struct {
+	client *mongodb.Client
+	job    *jobfile.Job
+	opts   Options
+	// coll has only its names until the collection is opened.
+	coll *mongodb.Collection
+}
+
+func connectMongo(ctx context.Context, job *jobfile.Job, opts Options) (*Database, error) {
+	client, err := mongodb.Connect(ctx, job.Source.URI.Reveal())
+	if err != nil {
+		return nil, err
+	}
+	m := &mongoDatabase{client: client, job: job, opts: opts,
+		coll: &mongodb.Collection{Client: client, Database: job.Source.Database, Name: job.Source.Collection}}
+	state := store.NewStore(client, job.State.Database, job.Name)
+	return &Database{
+		Store:       state,
+		Journal:     state.Journal(),
+		Rejects:     state.Rejects(),
+		Auditor:     sink.NewSink(m.coll, nil),
+		Probes:      []lag.Probe{lagmongo.DiskProbe(client.Driver.Database(job.Source.Database), lag.Floor(job.Guards.Database.MinFreeDisk))},
+		ShowKey:     func(key pipeline.Key) string { return mongodb.JSON(mongodb.IDOf(key)) },
+		CheckAccess: m.checkAccess,
+		Open:        m.open,
+		Close:       client.Close,
+	}, nil
+}
+
+func (m *mongoDatabase) checkAccess(ctx context.Context) preflight.Results {
+	results := preflight.MongoPrivileges(ctx, m.client, m.job)
+	if results.Err() != nil {
+		return results
+	}
+	return append(results, preflight.MongoMembers(ctx, m.client)...)
+}
+
+func (m *mongoDatabase) open(ctx context.Context) (*Work, preflight.Results) {
+	coll, results := preflight.MongoCollection(ctx, m.client, m.coll.Database, m.coll.Name)
+	if coll == nil {
+		return nil, results
+	}
+	*m.coll = *coll
+	undo := transform.Undo{Coll: coll}
+	work := &Work{
+		Job:  pipeline.Job{Fingerprint: m.job.Fingerprint(), Target: coll.Target()},
+		Undo: pipeline.Task{Loader: undo, Transformer: undo, Sink: sink.NewSink(coll, nil)},
+		Diff: mongoDiff,
+	}
+	var checks []func(context.Context) preflight.Results
+	if m.job.Update != nil {
+		checks = append(checks, m.addUpdate(work))
+	}
+	for _, spec := range m.job.Indexes {
+		builder := m.indexBuilder(spec)
+		work.Job.Steps = append(work.Job.Steps, pipeline.Step{Phase: index.Phase, Run: builder.Run})
+		checks = append(checks, func(ctx context.Context) preflight.Results { return preflight.MongoIndex(ctx, builder) })
+	}
+	work.Check = func(ctx context.Context) (results preflight.Results) {
+		for _, check := range checks {
+			results = append(results, check(ctx)...)
+		}
+		return results
+	}
+	return work, results
+}
+
+// addUpdate gives work the job's update, and returns its check.
+func (m *mongoDatabase) addUpdate(work *Work) func(context.Context) preflight.Results {
+	update, filter := m.job.Update, m.job.Source.Filter
+	var fields []transform.Field
+	written := slices.Clone(update.Unset)
+	for _, field := range update.Set {
+		fields, written = append(fields, m.field(field)), append(written, field.Path)
+	}
+	for _, path := range update.Unset {
+		fields = append(fields, transform.Unset(path))
+	}
+	transformer := transform.NewUpdate(m.coll, filter, fields, update.Marker)
+	query := transformer.Query()
+	scanner := source.NewScanner(m.coll, query)
+
+	work.Job.Scanner, work.Job.CatchUp, work.Job.Follow = scanner, update.CatchUp, update.Follow
+	work.Job.Task = pipeline.Task{Loader: scanner, Transformer: transformer, Sink: sink.NewSink(m.coll, filter),
+		Undoable: update.Journal, Once: update.Marker != ""}
+	if update.CatchUp && m.client.Topology != mongodb.Standalone {
+		reads := mql.FilterReads(filter)
+		work.Job.Feed = source.NewFeed(m.coll, source.Watch{Paths: slices.Concat(query.Paths, reads.Paths), Whole: query.Whole || reads.Whole})
+	}
+	work.Sample = func(ctx context.Context) ([]pipeline.Key, error) { return scanner.Sample(ctx, sampleKeys, sampleBytes) }
+	return func(ctx context.Context) preflight.Results {
+		return append(preflight.MongoSharding(ctx, m.coll, written), preflight.MongoUpdate(ctx, m.coll, query, update)...)
+	}
+}
+
+func (m *mongoDatabase) field(field jobfile.Field) transform.Field {
+	switch field.Kind {
+	case jobfile.DayOf:
+		return transform.DayOf(field.Path, field.From, field.Zone, transform.Format(field.Format))
+	case jobfile.Expr:
+		return transform.Expr(field.Path, field.Value)
+	case jobfile.Default:
+		return transform.Default(field.Path, field.Value)
+	case jobfile.Go:
+		return m.opts.Funcs[slices.IndexFunc(m.opts.Funcs, func(f transform.Func) bool { return f.Name == field.Func })].Field(field.Path)
+	}
+	return transform.Value(field.Path, field.Value)
+}
+
+func (m *mongoDatabase) indexBuilder(spec jobfile.Index) index.Builder {
+	builder := index.Builder{Coll: m.coll, Done: m.opts.OnIndex, Log: m.opts.Log,
+		Spec: index.Spec{Name: spec.Name, Keys: spec.Keys, Options: spec.Options, Query: (*index.Query)(spec.ForQuery)}}
+	floor := lag.Floor(m.job.Guards.Database.MinFreeDisk)
+	if floor == (lag.Floor{}) {
+		return builder
+	}
+	builder.Volumes = func(ctx context.Context) (volumes []index.Volume, err error) {
+		ctx, cancel := context.WithTimeout(ctx, mongodb.Timeout)
+		defer cancel()
+		read, err := lagmongo.Volumes(ctx, m.client.Driver.Database(m.coll.Database))
+		for _, volume := range read {
+			volumes = append(volumes, index.Volume{Shard: volume.Name, Free: volume.Free, Floor: floor.Of(volume.Total)})
+		}
+		return volumes, err
+	}
+	return builder
+}
+
+func mongoDiff(change pipeline.Change) (diffs []FieldDiff) {
+	show := func(value bson.RawValue) string {
+		if value.IsZero() {
+			return ""
+		}
+		return mongodb.JSON(value)
+	}
+	// Both were encoded by this process a moment ago.
+	edit, _ := mongodb.DecodeEdit(change.Edit)
+	pins, _ := mongodb.DecodePins(change.Condition)
+	for _, pin := range pins {
+		if pin.Path != "" && !pin.Value.IsZero() && !slices.Contains(edit.Paths(), pin.Path) {
+			diffs = append(diffs, FieldDiff{Path: pin.Path, Before: show(pin.Value), After: show(pin.Value), Read: true})
+		}
+	}
+	for _, field := range edit.Fields {
+		diffs = append(diffs, FieldDiff{Path: field.Path, Before: show(field.Old), After: show(field.New)})
+	}
+	return diffs
+}

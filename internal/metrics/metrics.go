@@ -1,0 +1,141 @@
+// Package metrics shows a run to Prometheus. Every value but the batch times is read from a
+// snapshot at the moment of the scrape.
+package metrics
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"example.com/backfill/internal/report"
+	"example.com/backfill/lag"
+	"example.com/backfill/pipeline"
+)
+
+// jobLabel is not "job", which Prometheus keeps for the name of a scrape.
+const jobLabel = "backfill_job"
+
+// Run is one job's metrics.
+type Run struct {
+	job       string
+	snapshot  func() pipeline.Snapshot
+	readings  func() []lag.Reading
+	batchTime prometheus.Histogram
+}
+
+// NewRun reads snapshot and readings at each scrape.
+func NewRun(job string, snapshot func() pipeline.Snapshot, readings func() []lag.Reading) *Run {
+	return &Run{job: job, snapshot: snapshot, readings: readings, batchTime: prometheus.NewHistogram(prometheus.HistogramOpts{
+		Name: "backfill_batch_duration_seconds", Help: "Time that the database took for one batch of writes.",
+		ConstLabels: prometheus.Labels{jobLabel: job}, Buckets: prometheus.DefBuckets,
+	})}
+}
+
+// ObserveWrite is a pipeline.Config's OnWrite.
+func (r *Run) ObserveWrite(took time.Duration) { r.batchTime.Observe(took.Seconds()) }
+
+// Handler serves the run's metrics and the process's.
+func (r *Run) Handler() http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(r, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+}
+
+// Describe implements prometheus.Collector. It names nothing, since the guards' series come and go.
+func (r *Run) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (r *Run) Collect(out chan<- prometheus.Metric) {
+	r.batchTime.Collect(out)
+	s := series{out: out, job: r.job}
+	snapshot := r.snapshot()
+	readings := r.readings()
+	s.guards(readings)
+	// Until the lease is ours the counts are unknown, and zeros would look like a counter's reset.
+	if snapshot.Leased {
+		s.progress(snapshot)
+		s.pauses(snapshot.Holds, readings)
+	}
+}
+
+type series struct {
+	out chan<- prometheus.Metric
+	job string
+}
+
+func (s series) emit(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
+	all := prometheus.Labels{jobLabel: s.job}
+	for label, text := range labels {
+		all[label] = report.Plain(text)
+	}
+	s.out <- prometheus.MustNewConstMetric(prometheus.NewDesc("backfill_"+name, help, nil, all), kind, value)
+}
+
+func (s series) gauge(name, help string, value float64, labels prometheus.Labels) {
+	s.emit(prometheus.GaugeValue, name, help, value, labels)
+}
+
+func (s series) counter(name, help string, value int64) {
+	s.emit(prometheus.CounterValue, name, help, float64(value), nil)
+}
+
+func (s series) progress(snapshot pipeline.Snapshot) {
+	status := report.NewStatus(s.job, "", snapshot.Checkpoint)
+	s.counter("documents_scanned_total", "Keys that the scan has passed, over all runs of the job.", status.Scanned)
+	s.counter("documents_changed_total", "Documents changed by the scan, over all runs of the job.", status.Changed)
+	s.counter("documents_mended_total", "Documents changed again after the application wrote them.", status.Mended)
+	s.counter("documents_skipped_total", "Documents with a field that the job could not apply to.", status.Skipped)
+	s.counter("documents_written_total", "Writes of every kind by this process, undo included.", snapshot.Written)
+	s.counter("retries_total", "Operations repeated after a transient error.", snapshot.Retries)
+	s.gauge("documents_rejected", "Documents that are set aside now.", float64(status.Rejected), nil)
+	s.gauge("documents_expected", "Estimated number of documents in the pass under way.", float64(status.Total), nil)
+	s.gauge("progress_ratio", "Share of the pass that is done.", status.Percent/100, nil)
+	s.gauge("rate_documents_per_second", "Documents passed a second, over the last 20 s.", status.Rate, nil)
+	s.gauge("checkpoint_age_seconds", "Time since the checkpoint was saved.", time.Since(snapshot.SavedAt).Seconds(), nil)
+	s.gauge("phase_info", "What the runner is doing.", 1, prometheus.Labels{"phase": string(status.Phase)})
+}
+
+// pauses has a series for each possible reason, so that a query sees 0 and not a gap.
+func (s series) pauses(holds []pipeline.Hold, readings []lag.Reading) {
+	paused := map[string]bool{pipeline.ManualGuard: false, pipeline.LeaseGuard: false, pipeline.RetryGuard: false}
+	for _, reading := range readings {
+		paused[reading.Guard] = false
+	}
+	for _, hold := range holds {
+		paused[hold.Guard] = true
+	}
+	for reason, holding := range paused {
+		s.gauge("paused", "1 while this reason holds writes.", flag(holding), prometheus.Labels{"reason": reason})
+	}
+}
+
+func (s series) guards(readings []lag.Reading) {
+	for _, r := range readings {
+		guard := prometheus.Labels{"guard": r.Guard, "subject": r.Subject}
+		s.gauge("guard_blind", "1 while the guard has no fresh reading.", flag(r.Err != ""), guard)
+		s.gauge("guard_holding", "1 while the guard is past its limit, or blind.", flag(r.Holding), guard)
+		if r.Err == "" {
+			unit := unitSuffix(r.Unit)
+			s.gauge("guard_reading"+unit, "The guard's latest reading.", r.Value, guard)
+			s.gauge("guard_limit"+unit, "The limit, or the floor, that the reading is held to.", r.Limit, guard)
+		}
+	}
+}
+
+// unitSuffix gives each unit a metric of its own, as Prometheus's conventions ask.
+func unitSuffix(unit lag.Unit) string {
+	if unit == "" {
+		return ""
+	}
+	return "_" + string(unit)
+}
+
+func flag(on bool) float64 {
+	if on {
+		return 1
+	}
+	return 0
+}

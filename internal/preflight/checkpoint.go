@@ -1,0 +1,33 @@
+package preflight
+
+import (
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"example.com/backfill/pipeline"
+)
+
+// Checkpoint says where a run would start, or why it may not.
+func Checkpoint(lease pipeline.Lease, stored pipeline.Checkpoint, job pipeline.Job) Results {
+	results := startingPoint(stored, job)
+	for _, hold := range lease.ManualHold() {
+		results = append(results, found("pause", Warn, "the job is %s", hold.Reason)...)
+	}
+	return results
+}
+
+func startingPoint(stored pipeline.Checkpoint, job pipeline.Job) Results {
+	const check = "checkpoint"
+	if err := stored.CanContinue(job.Fingerprint, job.Target); err != nil {
+		return Failed(check, err)
+	}
+	switch {
+	case !stored.Started():
+		return found(check, OK, "none yet, so a run starts at the first document")
+	case stored.Filled:
+		return found(check, OK, "the scan is finished; a run retries rejects, catches up and builds missing indexes")
+	}
+	return found(check, OK, "a run continues the one begun at %s, after %s documents",
+		stored.StartedAt.Format(time.RFC3339), humanize.Comma(stored.Cursors[pipeline.PhaseScan].Examined))
+}

@@ -1,0 +1,37 @@
+package preflight
+
+import (
+	"context"
+	"strings"
+
+	"example.com/backfill/pipeline/mongodb"
+)
+
+// MongoMembers reports members that are down, and fails if no write could reach a majority.
+func MongoMembers(ctx context.Context, client *mongodb.Client) Results {
+	const check = "members"
+	members, err := client.Members(ctx)
+	if err != nil {
+		return Failed(check, err)
+	}
+	var down []string
+	voters, votersUp := 0, 0
+	for _, member := range members {
+		if !member.Up {
+			down = append(down, member.Host)
+		}
+		if member.Votes {
+			voters++
+			if member.Up {
+				votersUp++
+			}
+		}
+	}
+	switch {
+	case down == nil:
+		return nil
+	case client.Topology == mongodb.ReplicaSet && votersUp <= voters/2:
+		return found(check, Fail, "with %s down, no write can reach a majority; bring it back first", strings.Join(down, " and "))
+	}
+	return found(check, Warn, "down: %s", strings.Join(down, ", "))
+}

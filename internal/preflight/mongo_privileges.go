@@ -1,0 +1,113 @@
+package preflight
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"example.com/backfill/internal/jobfile"
+	"example.com/backfill/pipeline/mongodb"
+)
+
+// resource is a privilege's scope. An empty database or collection stands for all of them.
+type resource struct {
+	Database   *string `bson:"db"`
+	Collection string  `bson:"collection"`
+	Cluster    bool    `bson:"cluster"`
+	Any        bool    `bson:"anyResource"`
+	// Buckets is set on privileges that concern time series alone.
+	Buckets *string `bson:"system_buckets"`
+}
+
+func (r resource) covers(wanted resource) bool {
+	switch {
+	case r.Any:
+		return true
+	case r.Cluster || wanted.Cluster:
+		return r.Cluster == wanted.Cluster
+	case r.Database == nil || r.Buckets != nil:
+		return false
+	}
+	anyDatabase := *r.Database == "" && (*wanted.Database != "config" || r.Collection != "")
+	return (anyDatabase || *r.Database == *wanted.Database) && (r.Collection == "" || r.Collection == wanted.Collection)
+}
+
+func (r resource) String() string {
+	switch {
+	case r.Cluster:
+		return "the cluster"
+	case r.Collection == "":
+		return "the database " + *r.Database
+	}
+	return *r.Database + "." + r.Collection
+}
+
+type privilege struct {
+	Resource resource `bson:"resource"`
+	Actions  []string `bson:"actions"`
+}
+
+// needs lists what a job's user must be allowed. docs/access.md has the same as a role.
+func needs(job *jobfile.Job, topology mongodb.Topology) (privileges []privilege) {
+	on := func(database, collection string) resource {
+		return resource{Database: &database, Collection: collection}
+	}
+	need := func(when bool, where resource, actions ...string) {
+		if when {
+			privileges = append(privileges, privilege{where, actions})
+		}
+	}
+	database, source, cluster := on(job.Source.Database, ""), on(job.Source.Database, job.Source.Collection), resource{Cluster: true}
+	indexes, sharded := len(job.Indexes) > 0, topology == mongodb.Sharded
+
+	need(true, database, "listCollections")
+	need(job.Guards.Database.MinFreeDisk != jobfile.Floor{}, database, "dbStats")
+	need(true, source, "find", "collStats")
+	need(job.Update != nil, source, "update")
+	need(job.Update != nil && job.Update.CatchUp && topology != mongodb.Standalone, source, "changeStream")
+	need(indexes, source, "createIndex", "dropIndex", "indexStats")
+	need(true, on(job.State.Database, ""), "find", "insert", "update", "remove", "createIndex", "dropCollection", "collStats")
+	need(indexes, cluster, "inprog")
+	need(topology == mongodb.ReplicaSet, cluster, "replSetGetStatus", "replSetGetConfig")
+	need(sharded, cluster, "listShards", "connPoolStats")
+	need(sharded, on("config", "collections"), "find")
+	need(sharded, on("config", "settings"), "find")
+	return privileges
+}
+
+// MongoPrivileges names each privilege that the job needs and its user lacks.
+func MongoPrivileges(ctx context.Context, client *mongodb.Client, job *jobfile.Job) (results Results) {
+	const check = "privileges"
+	var status struct {
+		Auth struct {
+			Users      []bson.Raw  `bson:"authenticatedUsers"`
+			Privileges []privilege `bson:"authenticatedUserPrivileges"`
+		} `bson:"authInfo"`
+	}
+	if err := client.Ask(ctx, "admin", bson.D{{Key: "connectionStatus", Value: 1}, {Key: "showPrivileges", Value: true}}, &status); err != nil {
+		return Failed(check, err)
+	}
+	if len(status.Auth.Users) == 0 {
+		if _, err := client.Describe(ctx, job.Source.Database, job.Source.Collection); mongodb.HasCode(err, mongodb.CodeUnauthorized) {
+			return found(check, Fail, "the server requires a login, and source.uri has none; add a user and password to it")
+		}
+		return nil
+	}
+	for _, needed := range needs(job, client.Topology) {
+		missing := slices.DeleteFunc(needed.Actions, func(action string) bool {
+			return slices.ContainsFunc(status.Auth.Privileges, func(held privilege) bool {
+				return held.Resource.covers(needed.Resource) && (slices.Contains(held.Actions, action) || slices.Contains(held.Actions, "anyAction"))
+			})
+		})
+		if len(missing) > 0 {
+			results = append(results, found(check, Fail, "the user lacks %s on %s; docs/access.md has a role to grant",
+				strings.Join(missing, ", "), needed.Resource)...)
+		}
+	}
+	if results == nil {
+		return found(check, OK, "the user has all that the job needs")
+	}
+	return results
+}

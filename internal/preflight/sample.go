@@ -1,0 +1,54 @@
+package preflight
+
+import (
+	"context"
+	"log/slog"
+
+	"example.com/backfill/pipeline"
+)
+
+// shownSamples is how many documents of each kind a plan shows.
+const shownSamples = 3
+
+// Sample is what a job would do to some documents.
+type Sample struct {
+	pipeline.Counts
+	// These hold the first few of each kind.
+	Changes []pipeline.Change
+	Rejects []pipeline.Finding
+	Skips   []pipeline.Finding
+}
+
+// Take counts what was seen, and keeps up to most documents of each kind.
+func (s *Sample) Take(seen pipeline.Sighting, most int) {
+	s.Add(seen.Counts)
+	s.Changes = firstFew(s.Changes, seen.Changes, most)
+	s.Rejects = firstFew(s.Rejects, seen.Rejects, most)
+	s.Skips = firstFew(s.Skips, seen.Skips, most)
+}
+
+// TrySample runs a task on keys without writing, and warns of what a misspelt field would give.
+func TrySample(ctx context.Context, task pipeline.Task, keys []pipeline.Key, log *slog.Logger) (sample Sample, results Results) {
+	const check = "sample"
+	err := pipeline.InspectKeys(ctx, task, keys, log, func(seen pipeline.Sighting) error {
+		sample.Take(seen, shownSamples)
+		return nil
+	})
+	switch {
+	case err != nil:
+		results = Failed(check, err)
+	case sample.Examined == 0:
+		results = found(check, Warn, "the collection is empty")
+	case sample.Matched == 0:
+		results = found(check, Warn, "none of %d sampled documents matches the filter", sample.Examined)
+	case sample.Skipped == sample.Matched:
+		results = found(check, Warn, "all %d sampled documents would be skipped (%s); is the field spelt right?", sample.Matched, sample.Skips[0].Reason)
+	case sample.Rejected > 0:
+		results = found(check, Warn, "%d of %d sampled documents would be rejected (%s)", sample.Rejected, sample.Matched, sample.Rejects[0].Reason)
+	}
+	return sample, results
+}
+
+func firstFew[T any](have, more []T, most int) []T {
+	return append(have, more[:min(len(more), most-len(have))]...)
+}

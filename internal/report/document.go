@@ -1,0 +1,105 @@
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"example.com/backfill/internal/database"
+)
+
+// maxShownValue keeps one long value from filling the screen. JSON output is never cut.
+const maxShownValue = 100
+
+// Document is one document's key, with what would change in it or why nothing would.
+type Document struct {
+	Key    json.RawMessage `json:"key"`
+	Reason string          `json:"reason,omitempty"`
+	Fields []Field         `json:"fields,omitempty"`
+}
+
+// Field is one field before and after. A missing value is left out.
+type Field struct {
+	Path    string          `json:"path"`
+	Before  json.RawMessage `json:"before,omitempty"`
+	After   json.RawMessage `json:"after,omitempty"`
+	Written bool            `json:"written"`
+}
+
+// NewChange shows a change, given its key as JSON.
+func NewChange(key string, diffs []database.FieldDiff) Document {
+	doc := Document{Key: json.RawMessage(key)}
+	for _, diff := range diffs {
+		doc.Fields = append(doc.Fields, Field{Path: diff.Path, Before: json.RawMessage(diff.Before), After: json.RawMessage(diff.After), Written: !diff.Read})
+	}
+	return doc
+}
+
+// WriteText implements Report.
+func (d Document) WriteText(w io.Writer) {
+	if d.Fields == nil {
+		fmt.Fprintf(w, "%s\t%s\n", Plain(string(d.Key)), Plain(d.Reason))
+		return
+	}
+	fmt.Fprintln(w, Plain(string(d.Key)))
+	t := newTable(w)
+	defer t.flush()
+	for _, field := range d.Fields {
+		if field.Written {
+			t.row("    "+field.Path, "%s -> %s", shown(field.Before), shown(field.After))
+		} else {
+			t.row("    "+field.Path, "%s", shown(field.Before))
+		}
+	}
+}
+
+func shown(value json.RawMessage) string {
+	text := []rune(string(value))
+	switch {
+	case len(text) == 0:
+		return "(missing)"
+	case len(text) > maxShownValue:
+		return string(text[:maxShownValue]) + "…"
+	}
+	return string(text)
+}
+
+func writeDocuments(w io.Writer, title string, docs []Document) {
+	if len(docs) > 0 {
+		fmt.Fprintf(w, "\n%s\n", title)
+	}
+	for _, doc := range docs {
+		fmt.Fprint(w, "  ")
+		doc.WriteText(w)
+	}
+}
+
+// Findings are the counts and first few documents of a pass that wrote nothing.
+type Findings struct {
+	Examined int64 `json:"examined"`
+	Matched  int64 `json:"matched"`
+	// Wrong documents are those that a run would change.
+	Wrong    int64 `json:"wrong"`
+	Rejected int64 `json:"rejected"`
+	Skipped  int64 `json:"skipped"`
+
+	Changes []Document `json:"changes"`
+	Rejects []Document `json:"rejects"`
+	Skips   []Document `json:"skips"`
+}
+
+// Verification is the result of `verify`.
+type Verification struct {
+	Type       string `json:"type"`
+	Job        string `json:"job"`
+	Collection string `json:"collection"`
+	Findings
+}
+
+// WriteText implements Report.
+func (v Verification) WriteText(w io.Writer) {
+	fmt.Fprintf(w, "Checked %s documents of %s: %s.\n", Count(v.Examined), Plain(v.Collection), tally(amount{v.Wrong, "wrong"},
+		amount{v.Rejected, "cannot be computed"}, amount{v.Skipped, "skipped"}, amount{v.Examined - v.Matched, "outside the filter"}))
+	writeDocuments(w, "Wrong, for example", v.Changes)
+	writeDocuments(w, "Cannot be computed, for example", v.Rejects)
+}

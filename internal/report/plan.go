@@ -1,0 +1,74 @@
+package report
+
+import (
+	"fmt"
+	"io"
+
+	"example.com/backfill/internal/preflight"
+	"example.com/backfill/lag"
+)
+
+// Reading is one guard's value against its limit.
+type Reading struct {
+	Guard   string   `json:"guard"`
+	Subject string   `json:"subject,omitempty"`
+	Value   float64  `json:"value"`
+	Limit   float64  `json:"limit"`
+	Unit    lag.Unit `json:"unit,omitempty"`
+	Holding bool     `json:"holding"`
+	// Error says why the guard is blind. Value then means nothing.
+	Error string `json:"error,omitempty"`
+	Text  string `json:"text"`
+}
+
+// NewReadings never returns nil.
+func NewReadings(readings []lag.Reading) []Reading {
+	shown := make([]Reading, len(readings))
+	for i, r := range readings {
+		shown[i] = Reading{Guard: r.Guard, Subject: r.Subject, Value: r.Value, Limit: r.Limit, Unit: r.Unit, Holding: r.Holding, Error: r.Err, Text: r.String()}
+	}
+	return shown
+}
+
+// Plan is the result of `plan`.
+type Plan struct {
+	Type       string            `json:"type"`
+	Job        string            `json:"job"`
+	Collection string            `json:"collection"`
+	Ready      bool              `json:"ready"`
+	Checks     preflight.Results `json:"checks"`
+	Readings   []Reading         `json:"readings"`
+	Sample     *Findings         `json:"sample,omitempty"`
+}
+
+// WriteText implements Report.
+func (p Plan) WriteText(w io.Writer) {
+	fmt.Fprintf(w, "Job %s, on %s\n\nChecks\n", p.Job, Plain(p.Collection))
+	t := newTable(w)
+	for _, check := range p.Checks {
+		t.row(fmt.Sprintf("  %-4s  %s", check.Level, check.Check), "%s", check.Message)
+	}
+	t.flush()
+
+	if len(p.Readings) > 0 {
+		fmt.Fprintln(w, "\nGuards")
+	}
+	for _, reading := range p.Readings {
+		state := "clear"
+		if reading.Holding {
+			state = "holds"
+		}
+		fmt.Fprintf(w, "  %s  %s\n", state, Plain(reading.Text))
+	}
+
+	if s := p.Sample; s != nil && s.Examined > 0 {
+		fmt.Fprintf(w, "\nOf %s documents picked at random: %s.\n", Count(s.Examined), tally(amount{s.Wrong, "would change"},
+			amount{s.Skipped, "would be skipped"}, amount{s.Rejected, "would be rejected"}, amount{s.Examined - s.Matched, "are outside the filter"}))
+		writeDocuments(w, "Changes", s.Changes)
+		writeDocuments(w, "Skipped", s.Skips)
+		writeDocuments(w, "Rejected", s.Rejects)
+	}
+	if p.Ready {
+		fmt.Fprintln(w, "\nNothing was written. `backfill run --max-docs 100` tries the job on a few documents.")
+	}
+}

@@ -1,0 +1,249 @@
+// Package report is what the commands say: each type here is one JSON object of the documented
+// output, and can write itself as text.
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"example.com/backfill/pipeline"
+)
+
+// States beyond those that a runner stores.
+const (
+	StateNew  pipeline.State = "new"
+	StateHeld pipeline.State = "held"
+	// StateDead is a job whose runner stopped saving without saying why.
+	StateDead pipeline.State = "dead"
+	// StateRefused is a command that ended before it had the job.
+	StateRefused pipeline.State = "refused"
+)
+
+// Status is how far a job has come. Its counts cover every run since it began.
+type Status struct {
+	Type       string         `json:"type"`
+	Job        string         `json:"job"`
+	Collection string         `json:"collection"`
+	State      pipeline.State `json:"state"`
+	Phase      pipeline.Phase `json:"phase,omitempty"`
+	Detail     string         `json:"detail,omitempty"`
+	StartedAt  time.Time      `json:"started_at,omitzero"`
+	RightAsOf  time.Time      `json:"right_as_of,omitzero"`
+
+	// Done and Total measure the pass that is under way, or the scan.
+	Done       int64   `json:"done"`
+	Total      int64   `json:"total"`
+	Percent    float64 `json:"percent"`
+	Rate       float64 `json:"rate"`
+	ETASeconds float64 `json:"eta_seconds,omitempty"`
+
+	Scanned  int64 `json:"scanned"`
+	Matched  int64 `json:"matched"`
+	Changed  int64 `json:"changed"`
+	Mended   int64 `json:"mended"`
+	Skipped  int64 `json:"skipped"`
+	Rejected int64 `json:"rejected"`
+	// Restored and Left are an undo's.
+	Restored int64 `json:"restored"`
+	Left     int64 `json:"left"`
+
+	Holds []pipeline.Hold `json:"holds"`
+
+	undo bool
+	// amounts are the counts worth showing to people.
+	amounts []amount
+}
+
+// NewStatus reads a checkpoint.
+func NewStatus(job, collection string, c pipeline.Checkpoint) Status {
+	scan, undo := c.Cursors[pipeline.PhaseScan], c.Cursors[pipeline.PhaseUndo]
+	s := Status{
+		Type: "progress", Job: job, Collection: collection, State: c.State, Phase: c.Phase, Detail: c.Detail,
+		StartedAt: c.StartedAt, RightAsOf: c.RightAsOf(), Done: scan.Examined, Total: c.Total,
+		Scanned: scan.Examined, Matched: scan.Matched, Changed: c.Changed(), Mended: c.Mended(), Skipped: scan.Skipped,
+		Rejected: c.Rejected, Restored: undo.Changed, Left: undo.Skipped, Holds: append([]pipeline.Hold{}, c.Holds...),
+		undo: c.Undoing || c.State == pipeline.StateUndone,
+	}
+	s.amounts = []amount{{s.Changed, "changed"}, {s.Mended, "mended"}, {s.Skipped, "skipped"}, {s.Rejected, "rejected"}}
+	switch {
+	case s.undo:
+		s.amounts = []amount{{s.Restored, "restored"}, {s.Left, "left"}, {s.Rejected, "rejected"}}
+		s.Done, s.Total, s.Rate = undo.Examined, c.Undoable, c.Rate
+	case c.Phase == pipeline.PhaseRepair:
+		s.Done, s.Rate = c.Cursors[pipeline.PhaseRepair].Examined, c.Rate
+	case c.Filled:
+		s.Total = s.Done
+	default:
+		s.Rate = c.Rate
+	}
+	if s.measure(); s.Total == 0 && c.Filled {
+		s.Percent = 100
+	}
+	switch {
+	case c.State == "":
+		s.State = StateNew
+	case c.State == pipeline.StateRunning && len(c.Holds) > 0:
+		s.State = StateHeld
+	}
+	return s
+}
+
+// NewInspection is the progress of a pass that writes nothing.
+func NewInspection(job string, phase pipeline.Phase, counts pipeline.Counts, total int64, took time.Duration) Status {
+	s := Status{Job: job, State: pipeline.StateRunning, Phase: phase, Done: counts.Examined, Total: total,
+		Rate: float64(counts.Examined) / took.Seconds(), amounts: []amount{{counts.Changed, "wrong"}, {counts.Skipped, "skipped"}, {counts.Rejected, "rejected"}}}
+	s.measure()
+	return s
+}
+
+func (s *Status) measure() {
+	// The total is an estimate.
+	if s.Total = max(s.Total, s.Done); s.Total > 0 {
+		s.Percent = 100 * float64(s.Done) / float64(s.Total)
+	}
+	if s.Rate > 0 {
+		s.ETASeconds = float64(s.Total-s.Done) / s.Rate
+	}
+}
+
+// Line is the status in one line, for a log. It is made of key=value pairs, so that it can be searched.
+func (s Status) Line() string {
+	line := fmt.Sprintf("job=%s state=%s phase=%s done=%d/%d percent=%.1f rate=%.0f/s eta=%s",
+		s.Job, s.State, s.Phase, s.Done, s.Total, s.Percent, s.Rate, s.ETA())
+	for _, a := range s.amounts {
+		line += fmt.Sprintf(" %s=%d", a.what, a.n)
+	}
+	if s.Detail != "" {
+		line += fmt.Sprintf(" detail=%q", s.Detail)
+	}
+	for _, hold := range s.Holds {
+		line += fmt.Sprintf(" held_by=%s reason=%q", hold.Guard, hold.Reason)
+	}
+	return line
+}
+
+// ETA is the time left, or "?".
+func (s Status) ETA() string {
+	if s.ETASeconds == 0 && s.Percent < 100 {
+		return "?"
+	}
+	return Duration(seconds(s.ETASeconds))
+}
+
+// Tally is the counts that are not zero, in words.
+func (s Status) Tally() string { return tally(s.amounts...) }
+
+// Stored is a job as `status` finds it in the database.
+type Stored struct {
+	Status
+	// Owner is the process that has the job, or last had it.
+	Owner string `json:"owner,omitempty"`
+	// AgeSeconds is how old all of this is.
+	AgeSeconds float64 `json:"age_seconds"`
+	Journal    Journal `json:"journal"`
+	// Problem says why the job's file, as it is now, cannot continue this run.
+	Problem string `json:"problem,omitempty"`
+
+	now time.Time
+}
+
+// Journal is what undo has to work with.
+type Journal struct {
+	Changes int64 `json:"changes"`
+	Bytes   int64 `json:"bytes"`
+	// Unjournalled changes were made with the journal off.
+	Unjournalled int64 `json:"unjournalled"`
+}
+
+// NewStored reads a job's row.
+func NewStored(job, collection string, lease pipeline.Lease, c pipeline.Checkpoint, journalBytes int64) Stored {
+	live := c.State == pipeline.StateRunning && lease.ExpiresAt.After(lease.Now)
+	if !live {
+		c.Holds, c.Rate = nil, 0
+	}
+	// The row is newer than the runner's account of it.
+	c.Holds = append(withoutGuard(c.Holds, pipeline.ManualGuard), lease.ManualHold()...)
+	s := Stored{Status: NewStatus(job, collection, c), Owner: lease.Owner, now: lease.Now,
+		Journal: Journal{Changes: c.Undoable, Bytes: journalBytes, Unjournalled: c.Unjournalled}}
+	s.Type = "status"
+	if c.State == pipeline.StateRunning && !live {
+		s.State, s.Detail = StateDead, "its runner stopped without a word; `backfill run` continues from the checkpoint"
+	}
+	if !lease.SavedAt.IsZero() {
+		s.AgeSeconds = max(0, lease.Now.Sub(lease.SavedAt).Seconds())
+	}
+	return s
+}
+
+func withoutGuard(holds []pipeline.Hold, guard string) (kept []pipeline.Hold) {
+	for _, hold := range holds {
+		if hold.Guard != guard {
+			kept = append(kept, hold)
+		}
+	}
+	return kept
+}
+
+// WriteText implements Report.
+func (s Stored) WriteText(w io.Writer) {
+	t := newTable(w)
+	defer t.flush()
+	t.row("Job", "%s, on %s", s.Job, s.Collection)
+	t.row("State", "%s", s.stateInWords())
+	for _, hold := range s.Holds {
+		t.row("Held", "for %s by %s: %s", Duration(s.now.Sub(hold.Since)), hold.Guard, hold.Reason)
+	}
+	if s.State == StateNew {
+		return
+	}
+	t.row("Owner", "%s", s.Owner)
+	s.writeCounts(t)
+	if s.Journal.Changes > 0 || s.Journal.Unjournalled == 0 {
+		t.row("Journal", "%s changes in %s", Count(s.Journal.Changes), Size(s.Journal.Bytes))
+	}
+	if s.Journal.Unjournalled > 0 {
+		t.row("Journal", "off for %s changes, which cannot be undone", Count(s.Journal.Unjournalled))
+	}
+	t.row("As of", "%s ago", Duration(seconds(s.AgeSeconds)))
+	if s.Problem != "" {
+		t.row("Note", "%s", s.Problem)
+	}
+}
+
+func (s Status) stateInWords() string {
+	words := []string{string(s.State)}
+	if s.Phase != "" && s.State != pipeline.StateComplete {
+		words[0] += ", in " + string(s.Phase)
+	}
+	if s.Detail != "" {
+		words = append(words, s.Detail)
+	}
+	return strings.Join(words, ": ")
+}
+
+func (s Status) writeCounts(t table) {
+	switch {
+	case s.State == pipeline.StateUndone:
+	case s.Rate > 0:
+		t.row("Progress", "%s of about %s (%.1f%%), %s a second, %s to go", Count(s.Done), Count(s.Total), s.Percent, Count(int64(s.Rate)), s.ETA())
+	case s.Done < s.Total:
+		t.row("Progress", "%s of about %s (%.1f%%)", Count(s.Done), Count(s.Total), s.Percent)
+	case s.undo || s.Scanned == 0 && s.Changed == 0:
+	case s.Matched < s.Scanned:
+		t.row("Scanned", "%s documents, of which %s matched the filter", Count(s.Scanned), Count(s.Matched))
+	default:
+		t.row("Scanned", "%s documents", Count(s.Scanned))
+	}
+	if s.undo || s.Total > 0 || s.Mended > 0 {
+		t.row("Documents", "%s", s.Tally())
+	}
+	if !s.RightAsOf.IsZero() {
+		unless := ""
+		if s.Rejected > 0 {
+			unless = ", but for the rejects"
+		}
+		t.row("Right", "every document not written since %s%s", s.RightAsOf.UTC().Format(time.RFC3339), unless)
+	}
+}

@@ -1,0 +1,92 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"example.com/backfill/internal/jobfile"
+	"example.com/backfill/internal/preflight"
+	"example.com/backfill/sinks/mongo/index"
+)
+
+// Failure is why a command did not end with exit code 0.
+type Failure struct {
+	Type     string            `json:"type,omitempty"`
+	ExitCode int               `json:"exit_code"`
+	Error    string            `json:"error,omitempty"`
+	Problems []jobfile.Problem `json:"problems,omitempty"`
+	Checks   preflight.Results `json:"failed_checks,omitempty"`
+}
+
+// Summary ends the output of a command that writes.
+type Summary struct {
+	Status
+	ExitCode int               `json:"exit_code"`
+	Error    string            `json:"error,omitempty"`
+	Problems []jobfile.Problem `json:"problems,omitempty"`
+	Checks   preflight.Results `json:"failed_checks,omitempty"`
+
+	Seconds float64 `json:"seconds"`
+	// Written counts this run's writes, of every kind.
+	Written      int64           `json:"written"`
+	Retries      int64           `json:"retries"`
+	StillWriting bool            `json:"still_writing"`
+	Indexes      []index.Outcome `json:"indexes,omitempty"`
+}
+
+// WriteText implements Report. The error goes to standard error, not here.
+func (s Summary) WriteText(w io.Writer) {
+	if s.State == StateRefused {
+		return
+	}
+	t := newTable(w)
+	defer t.flush()
+	s.Detail = ""
+	t.row("Job", "%s, on %s", s.Job, s.Collection)
+	t.row("State", "%s", s.stateInWords())
+	t.row("This run", "%s, in %s", tally(amount{s.Written, "written"}, amount{s.Retries, "retries"}), Duration(seconds(s.Seconds)))
+	s.writeCounts(t)
+	if s.StillWriting {
+		t.row("Note", "the application is still writing documents that need mending; run again once it sets the fields itself, or use `follow: true`")
+	}
+	if s.Skipped > 0 && !s.undo {
+		t.row("Note", "`backfill rejects --skipped` lists the skipped documents")
+	}
+	if s.Left > 0 {
+		t.row("Note", "those left have been changed or deleted by the application since the job wrote them")
+	}
+	for _, outcome := range s.Indexes {
+		writeIndex(t, outcome)
+	}
+}
+
+func writeIndex(t table, outcome index.Outcome) {
+	verb := "was there already"
+	if outcome.Built {
+		verb = "was built"
+	}
+	t.row("Index", "%s %s", outcome.Name, verb)
+	if outcome.Before != nil {
+		t.row("  before", "%s", cost(*outcome.Before))
+	}
+	if outcome.After != nil {
+		t.row("  after", "%s", cost(*outcome.After))
+	}
+}
+
+func cost(c index.Cost) string {
+	if c.TimedOut {
+		return "over " + index.ExplainLimit.String()
+	}
+	by := "a scan of the collection"
+	if len(c.Indexes) > 0 {
+		by = strings.Join(c.Indexes, " and ")
+	}
+	seeks := "seeks"
+	if c.Seeks == 1 {
+		seeks = "seek"
+	}
+	return fmt.Sprintf("%s keys and %s documents examined, %s %s, %s ms, for %s results, by %s",
+		Count(c.Keys), Count(c.Documents), Count(c.Seeks), seeks, Count(c.Millis), Count(c.Returned), by)
+}

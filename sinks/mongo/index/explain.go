@@ -1,0 +1,83 @@
+package index
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"example.com/backfill/pipeline/mongodb"
+)
+
+// ExplainLimit caps a measurement, which really runs the slow query.
+const ExplainLimit = 10 * time.Second
+
+// Query is a find that an index is meant to serve.
+type Query struct {
+	Filter, Sort bson.Raw
+	Limit        int64
+}
+
+// Cost is what one run of a query took.
+type Cost struct {
+	// Indexes are those in the winning plan; none means a scan of the collection.
+	Indexes   []string `json:"indexes"`
+	Keys      int64    `json:"keys_examined"`
+	Documents int64    `json:"documents_examined"`
+	Seeks     int64    `json:"seeks"`
+	Returned  int64    `json:"returned"`
+	Millis    int64    `json:"millis"`
+	// TimedOut queries have no figures.
+	TimedOut bool `json:"timed_out,omitempty"`
+}
+
+// Measure runs the query, for at most ExplainLimit.
+func (q Query) Measure(ctx context.Context, coll *mongodb.Collection) (Cost, error) {
+	const maxTimeExpired = 50
+	limited, cancel := context.WithTimeout(ctx, ExplainLimit)
+	defer cancel()
+	find := bson.D{{Key: "find", Value: coll.Name}, {Key: "filter", Value: q.Filter}, {Key: "limit", Value: q.Limit}}
+	if q.Sort != nil {
+		find = append(find, bson.E{Key: "sort", Value: q.Sort})
+	}
+	var reply bson.Raw
+	err := coll.Ask(limited, coll.Database, bson.D{{Key: "explain", Value: find}, {Key: "verbosity", Value: "executionStats"}}, &reply)
+	if err != nil {
+		if ctx.Err() == nil && (limited.Err() != nil || mongodb.HasCode(err, maxTimeExpired)) {
+			return Cost{TimedOut: true}, nil
+		}
+		return Cost{}, err
+	}
+
+	stats := reply.Lookup("executionStats").Document()
+	number := func(name string) int64 { n, _ := stats.Lookup(name).AsInt64OK(); return n }
+	cost := Cost{Keys: number("totalKeysExamined"), Documents: number("totalDocsExamined"),
+		Returned: number("nReturned"), Millis: number("executionTimeMillis"), Indexes: []string{}}
+	each(reply.Lookup("queryPlanner", "winningPlan"), "indexName", func(name bson.RawValue) {
+		if !slices.Contains(cost.Indexes, name.StringValue()) {
+			cost.Indexes = append(cost.Indexes, name.StringValue())
+		}
+	})
+	each(stats.Lookup("executionStages"), "seeks", func(seeks bson.RawValue) { cost.Seeks += seeks.AsInt64() })
+	each(reply.Lookup("executionStats"), "executionSuccess", func(ok bson.RawValue) { cost.TimedOut = cost.TimedOut || !ok.Boolean() })
+	return cost, nil
+}
+
+// each visits every field of one name in a plan, leaving out the plans that lost and the parts
+// that echo the user's own field names.
+func each(plan bson.RawValue, name string, visit func(bson.RawValue)) {
+	if plan.Type != bson.TypeEmbeddedDocument && plan.Type != bson.TypeArray {
+		return
+	}
+	fields, _ := bson.Raw(plan.Value).Elements() // the driver has checked the document
+	for _, field := range fields {
+		switch field.Key() {
+		case name:
+			visit(field.Value())
+		case "rejectedPlans", "allPlansExecution", "parsedQuery", "filter", "keyPattern", "indexBounds", "multiKeyPaths", "sortPattern":
+		default:
+			each(field.Value(), name, visit)
+		}
+	}
+}
