@@ -21,7 +21,7 @@ demo:
 	go run ./internal/demo
 
 bench:
-	go run ./internal/bench
+	go run ./internal/bench $(BENCH)
 
 # conda-forge's build saves minutes of compiling.
 $(LINT):

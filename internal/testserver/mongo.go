@@ -27,6 +27,8 @@ type MongoOptions struct {
 	TLS bool
 	// OplogSizeMB is 1024 unless set.
 	OplogSizeMB int
+	// CacheGB is each server's storage cache; 0.5 unless set.
+	CacheGB float64
 	// Version is a series such as "7.0". The default is BACKFILL_TEST_MONGO_VERSION, or 8.0.
 	Version string
 	// Args are added to the command line of every mongod.

@@ -1,6 +1,7 @@
 package testserver
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -133,7 +134,7 @@ func (b *mongoBuilder) startMongod(ctx context.Context, name string, args ...str
 	if err := os.Mkdir(data, 0o700); err != nil {
 		return nil, err
 	}
-	argv := []string{b.mongod, "--dbpath", data, "--wiredTigerCacheSizeGB", "0.5"}
+	argv := []string{b.mongod, "--dbpath", data, "--wiredTigerCacheSizeGB", fmt.Sprint(cmp.Or(b.opts.CacheGB, 0.5))}
 	return b.startServer(ctx, name, slices.Concat(argv, args, b.opts.Args))
 }
 

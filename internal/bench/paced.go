@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"example.com/backfill/internal/testserver"
+	"example.com/backfill/internal/testserver/consumer"
+	"example.com/backfill/internal/testserver/relay"
+)
+
+const (
+	pacedDocuments = 80_000
+	pacedRate      = 4000
+	pacedMaxLag    = 12_000
+)
+
+// pacedChain is one lap's broker, relay and consumer.
+type pacedChain struct {
+	kafka    *testserver.Kafka
+	relay    *relay.Relay
+	consumer *consumer.Consumer
+}
+
+// pacedRace times each contender until the consumer has taken its last event.
+func pacedRace() race {
+	var chain pacedChain
+	return race{
+		name: "paced", maxRounds: 3, check: checkDays,
+		title: fmt.Sprintf("%d documents, until a consumer of %d events a second has them all; max_lag %d", pacedDocuments, pacedRate, pacedMaxLag),
+		prepare: func(ctx context.Context, t *track) error {
+			if err := seedWorkOrders(pacedDocuments)(ctx, t); err != nil {
+				return err
+			}
+			return chain.start(ctx, t)
+		},
+		contenders: []contender{
+			{"the consumer alone, its events waiting", chain.consumerAlone},
+			{"backfill", chain.backfill},
+		},
+	}
+}
+
+func (c *pacedChain) start(ctx context.Context, t *track) (err error) {
+	if c.kafka, err = testserver.StartKafka(ctx, testserver.KafkaOptions{}); err != nil {
+		return err
+	}
+	t.stops = append(t.stops, c.kafka.Stop)
+	if err := c.kafka.CreateTopic(ctx, "changes", 3); err != nil {
+		return err
+	}
+	if c.relay, err = relay.Start(ctx, relay.Config{Collection: t.coll, Brokers: c.kafka.Brokers, Topic: "changes"}); err != nil {
+		return err
+	}
+	t.stops = append(t.stops, func() { _ = c.relay.Stop() })
+	c.consumer, err = consumer.Start(ctx, consumer.Config{Brokers: c.kafka.Brokers, Topic: "changes", Group: "slow", Rate: pacedRate})
+	if err == nil {
+		t.stops = append(t.stops, c.consumer.Stop)
+	}
+	return err
+}
+
+func (c *pacedChain) consumerAlone(ctx context.Context, t *track) (lap, error) {
+	c.consumer.Pause()
+	if err := rawUpdateMany(ctx, t); err != nil {
+		return lap{}, err
+	}
+	if err := reach(ctx, c.relay.Relayed, pacedDocuments); err != nil {
+		return lap{}, err
+	}
+	began := time.Now()
+	c.consumer.Resume()
+	err := reach(ctx, c.consumer.Consumed, pacedDocuments)
+	return lap{took: time.Since(began)}, err
+}
+
+func (c *pacedChain) backfill(ctx context.Context, t *track) (lap, error) {
+	guards := fmt.Sprintf("guards:\n  kafka: { brokers: [%s], topic: changes, groups: [slow], max_lag: %d, min_free_disk: 1GiB }\n"+
+		"  database: { min_free_disk: 1GiB }\n", c.kafka.Brokers[0], pacedMaxLag)
+	began := time.Now()
+	result, err := t.backfill(ctx, dayUpdate+guards, "run", "--yes")
+	if err != nil {
+		return result, err
+	}
+	result.remark = fmt.Sprintf("the process ended after %.2f s", result.took.Seconds())
+	err = reach(ctx, c.consumer.Consumed, pacedDocuments)
+	result.took = time.Since(began)
+	return result, err
+}
+
+func reach(ctx context.Context, count func() int64, want int64) error {
+	for ticks := time.Tick(10 * time.Millisecond); count() < want; {
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/shirou/gopsutil/v4/process"
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
+
+	"example.com/backfill/internal/testserver"
+)
+
+// track is the servers and the program that every race uses.
+type track struct {
+	dir     string
+	program string
+	mongo   *testserver.Mongo
+	client  *mongo.Client
+	coll    *mongo.Collection
+	// stops end what a lap has started.
+	stops []func()
+}
+
+func openTrack(ctx context.Context) (t *track, err error) {
+	t = &track{}
+	if t.dir, err = os.MkdirTemp("", "backfill-bench-"); err != nil {
+		return nil, err
+	}
+	if t.program, err = testserver.Build(ctx, t.dir, testserver.Backfill); err == nil {
+		// Room for the largest race's data, as a production server would have for its working set.
+		t.mongo, err = testserver.StartMongo(ctx, testserver.MongoOptions{CacheGB: 4, OplogSizeMB: 4096})
+	}
+	if err == nil {
+		t.client, err = mongo.Connect(options.Client().ApplyURI(t.mongo.URI).SetWriteConcern(writeconcern.Majority()))
+	}
+	if err != nil {
+		t.close()
+		return nil, err
+	}
+	t.coll = t.client.Database("bench").Collection("documents")
+	return t, nil
+}
+
+func (t *track) close() {
+	t.endLap()
+	if t.mongo != nil {
+		t.mongo.Stop()
+	}
+	_ = os.RemoveAll(t.dir)
+}
+
+func (t *track) endLap() {
+	for i := len(t.stops) - 1; i >= 0; i-- {
+		t.stops[i]()
+	}
+	t.stops = nil
+}
+
+func (t *track) clear(ctx context.Context) error {
+	t.endLap()
+	return errors.Join(t.coll.Database().Drop(ctx), t.client.Database("backfill").Drop(ctx))
+}
+
+// settle flushes the seeding, so that no contender pays for it.
+func (t *track) settle(ctx context.Context) error {
+	return t.client.Database("admin").RunCommand(ctx, bson.M{"fsync": 1}).Err()
+}
+
+// backfill times one whole process, on a job whose source is the track's collection.
+func (t *track) backfill(ctx context.Context, job string, args ...string) (lap, error) {
+	path := filepath.Join(t.dir, "job.yaml")
+	head := fmt.Sprintf("version: 1\nname: bench\nsource: { uri: %q, database: bench, collection: documents }\n", t.mongo.URI)
+	if err := os.WriteFile(path, []byte(head+job), 0o600); err != nil {
+		return lap{}, err
+	}
+	return timeProcess(ctx, t.program, append(args, path)...)
+}
+
+func timeProcess(ctx context.Context, program string, args ...string) (lap, error) {
+	command := testserver.Command(ctx, program, args...)
+	var output bytes.Buffer
+	command.Stdout, command.Stderr = &output, &output
+	began := time.Now()
+	if err := command.Start(); err != nil {
+		return lap{}, err
+	}
+	ended := make(chan error)
+	go func() { ended <- command.Wait() }()
+
+	// The peak that wait reports would include this process's own, from before the exec.
+	var result lap
+	child := process.Process{Pid: int32(command.Process.Pid)}
+	for ticks := time.Tick(25 * time.Millisecond); ; {
+		select {
+		case <-ticks:
+			if memory, err := child.MemoryInfoWithContext(ctx); err == nil {
+				result.peakRSS = max(result.peakRSS, memory.RSS)
+			}
+		case err := <-ended:
+			if result.took = time.Since(began); err != nil {
+				return result, fmt.Errorf("%w\n%s", err, &output)
+			}
+			return result, nil
+		}
+	}
+}

@@ -1,0 +1,29 @@
+package testserver
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"path"
+	"path/filepath"
+)
+
+// Backfill is the import path of the command.
+const Backfill = "example.com/backfill/cmd/backfill"
+
+// Build compiles the main package at an import path into dir, and returns the program's path.
+func Build(ctx context.Context, dir, pkg string, flags ...string) (string, error) {
+	program := filepath.Join(dir, path.Base(pkg))
+	args := append(append([]string{"build", "-o", program}, flags...), pkg)
+	if output, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, output)
+	}
+	return program, nil
+}
+
+// Command is a client of the servers that, like them, does not outlive this process.
+func Command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	command := exec.CommandContext(ctx, program, args...)
+	command.SysProcAttr = serverAttributes()
+	return command
+}
