@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -17,7 +18,6 @@ type progress struct {
 	next   Position
 	asOf   time.Time
 	counts Counts
-	last   bool
 }
 
 // batch is one page on its way through a flow.
@@ -41,7 +41,7 @@ type batch struct {
 
 func newBatch(serial int, page Page, bytes int) *batch {
 	b := &batch{
-		progress: progress{next: page.Next, asOf: page.AsOf, last: page.Last, counts: Counts{Examined: int64(page.Examined)}},
+		progress: progress{next: page.Next, asOf: page.AsOf, counts: Counts{Examined: int64(page.Examined)}},
 		serial:   serial,
 		weight:   int64(min(bytes, flowBytes)),
 		readAt:   time.Now(),
@@ -70,8 +70,8 @@ func (c Change) bytes() int { return len(c.Key) + len(c.Edit) + len(c.Condition)
 
 // judge returns the changes that records need, and books the rest.
 func (b *batch) judge(transformer Transformer, records []Record) []Change {
-	changes := make([]Change, 0, len(records))
-	for _, record := range records {
+	var changes []Change
+	for i, record := range records {
 		_, seen := b.rereads[record.Key]
 		if !seen && (record.Data != nil || record.Problem != "") {
 			b.counts.Matched++
@@ -86,7 +86,7 @@ func (b *batch) judge(transformer Transformer, records []Record) []Change {
 			b.skips = append(b.skips, Finding{record.Key, verdict.Skip})
 		}
 		if verdict.Edit != nil {
-			changes = append(changes, Change{Ref: record.Ref, Edit: verdict.Edit, Condition: verdict.Condition})
+			changes = append(slices.Grow(changes, len(records)-i), Change{Ref: record.Ref, Edit: verdict.Edit, Condition: verdict.Condition})
 		}
 	}
 	return changes

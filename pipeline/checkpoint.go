@@ -76,10 +76,12 @@ type Checkpoint struct {
 	Detail string `json:"detail,omitempty"`
 
 	// End is where the scan stops, so that it ends however fast the application inserts.
-	End     Position         `json:"end,omitempty"`
-	Total   int64            `json:"total"`
-	Cursors map[Phase]Cursor `json:"cursors,omitempty"`
-	// Filled says that every key up to End has been scanned and, with catch-up, rechecked.
+	End Position `json:"end,omitempty"`
+	// RecheckEnd was the last key when catch-up last took a new position in the feed.
+	RecheckEnd Position         `json:"recheck_end,omitempty"`
+	Total      int64            `json:"total"`
+	Cursors    map[Phase]Cursor `json:"cursors,omitempty"`
+	// Filled says that the scan and, with catch-up, the recheck have reached their ends.
 	Filled   bool  `json:"filled,omitempty"`
 	Rejected int64 `json:"rejected"`
 	// Undoable and Unjournalled count the changes made with and without a kept journal entry.
@@ -198,7 +200,7 @@ func (c Checkpoint) sameTarget(target Target) error {
 	return nil
 }
 
-// measured is the pass that progress is told by. A scan's stays so while it takes turns with others.
+// measured is the pass that progress is told by.
 func (c Checkpoint) measured() (Phase, int64) {
 	phase := PhaseScan
 	if c.Phase == PhaseUndo || c.Phase == PhaseRepair {

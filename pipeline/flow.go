@@ -2,8 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"errors"
-	"math"
 	"sync"
 	"time"
 
@@ -14,9 +12,6 @@ import (
 // readTarget keeps each query short enough to be no burden on a busy database.
 const readTarget = 500 * time.Millisecond
 
-// errSliceOver ends a flow whose turn is over. It is not a failure.
-var errSliceOver = errors.New("the pass's turn is over")
-
 // flow is one pass: a reader, transformers, a queue bounded in bytes, and consumers.
 type flow struct {
 	source Source
@@ -24,60 +19,40 @@ type flow struct {
 	task   Task
 	// ordered lets one batch finish before the next is read, for a source that repeats keys.
 	ordered bool
-	// slice, if not 0, is how long the flow may start new work.
-	slice   time.Duration
 	workers int
 	sizer   *sizer
 	retrier *retrier
-	// consume finishes a batch. Only waits that are safe to abandon may end with turn.
-	consume func(ctx, turn context.Context, b *batch) error
+	// consume finishes a batch, and advance books it once all before it are finished too.
+	consume func(context.Context, *batch) error
 	advance func(progress)
 }
 
-// run reports whether every page up to the source's last has been consumed.
-func (f *flow) run(ctx context.Context) (finished bool, err error) {
+func (f *flow) run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
-	turn, endTurn := context.WithCancelCause(ctx)
-	defer endTurn(nil)
-	// The turn's time counts from the first page, or a slow source would never get one through.
-	clock := time.AfterFunc(math.MaxInt64, func() { endTurn(errSliceOver) })
-	defer clock.Stop()
-	mark := newWatermark(func(p progress) {
-		f.advance(p)
-		finished = p.last
-	})
+	mark := newWatermark(f.advance)
 	room := semaphore.NewWeighted(flowBytes)
 	read, judged := make(chan *batch), make(chan *batch)
 
-	// A turn that ends must not cancel ctx, or it would cut short other workers' retries.
-	stage := func(work func() error) {
-		group.Go(func() error {
-			if err := work(); !errors.Is(err, errSliceOver) {
-				return err
-			}
-			return nil
-		})
-	}
-	stage(func() error {
+	group.Go(func() error {
 		defer close(read)
-		return f.read(ctx, turn, clock, room, read)
+		return f.read(ctx, room, read)
 	})
 	var transformers sync.WaitGroup
 	for range f.workers {
 		transformers.Add(1)
-		stage(func() error {
+		group.Go(func() error {
 			defer transformers.Done()
 			for b := range read {
 				b.changes, b.records = b.judge(f.task.Transformer, b.records), nil
-				if err := send(turn, judged, b); err != nil {
+				if err := send(ctx, judged, b); err != nil {
 					return err
 				}
 			}
 			return nil
 		})
-		stage(func() error {
+		group.Go(func() error {
 			for b := range judged {
-				if err := f.consume(ctx, turn, b); err != nil {
+				if err := f.consume(ctx, b); err != nil {
 					return err
 				}
 				mark.finish(b.serial, b.progress)
@@ -89,11 +64,10 @@ func (f *flow) run(ctx context.Context) (finished bool, err error) {
 	}
 	transformers.Wait()
 	close(judged)
-	err = group.Wait()
-	return finished, err
+	return group.Wait()
 }
 
-func (f *flow) read(ctx, turn context.Context, clock *time.Timer, room *semaphore.Weighted, out chan<- *batch) error {
+func (f *flow) read(ctx context.Context, room *semaphore.Weighted, out chan<- *batch) error {
 	position := f.from
 	for serial := 0; ; serial++ {
 		page, bytes, err := f.readPage(ctx, position)
@@ -101,23 +75,20 @@ func (f *flow) read(ctx, turn context.Context, clock *time.Timer, room *semaphor
 			return err
 		}
 		b := newBatch(serial, page, bytes)
-		if serial == 0 && f.slice > 0 {
-			clock.Reset(f.slice)
+		if room.Acquire(ctx, b.weight) != nil {
+			return context.Cause(ctx)
 		}
-		if room.Acquire(turn, b.weight) != nil {
-			return context.Cause(turn)
-		}
-		if err := send(turn, out, b); err != nil || page.Last {
+		if err := send(ctx, out, b); err != nil || page.Last {
 			return err
 		}
 		if f.ordered {
 			select {
 			case <-b.done:
-			case <-turn.Done():
+			case <-ctx.Done():
 			}
 		}
-		if turn.Err() != nil {
-			return context.Cause(turn)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
 		}
 		position = page.Next
 	}

@@ -57,7 +57,7 @@ func inspect(ctx context.Context, source Source, task Task, pace Pace, retrier *
 		advance: func(progress) {},
 	}
 	var visiting sync.Mutex
-	f.consume = func(ctx, _ context.Context, b *batch) error {
+	f.consume = func(ctx context.Context, b *batch) error {
 		for {
 			b.counts.Changed = int64(len(b.changes))
 			visiting.Lock()
@@ -72,6 +72,5 @@ func inspect(ctx context.Context, source Source, task Task, pace Pace, retrier *
 			}
 		}
 	}
-	_, err := f.run(ctx)
-	return err
+	return f.run(ctx)
 }

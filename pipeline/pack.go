@@ -14,7 +14,11 @@ const journalVersion = 1
 // PackChanges encodes the keys and edits of an entry for a Journal to store: a version byte, then
 // length-prefixed fields, compressed.
 func PackChanges(changes []Change) []byte {
-	var plain []byte
+	size := 0
+	for _, change := range changes {
+		size += len(change.Key) + len(change.Edit) + 2
+	}
+	plain := make([]byte, 0, size)
 	for _, change := range changes {
 		plain = append(binary.AppendUvarint(plain, uint64(len(change.Key))), change.Key...)
 		plain = append(binary.AppendUvarint(plain, uint64(len(change.Edit))), change.Edit...)

@@ -2,40 +2,36 @@ package pipeline
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"time"
 )
 
 // pass is a flow that writes, and moves one of the checkpoint's cursors.
 type pass struct {
-	phase Phase
-	// shownAs is the phase that the operator sees, if it differs.
-	shownAs Phase
+	phase   Phase
 	source  Source
 	task    Task
 	ordered bool
-	slice   time.Duration
 }
 
-func (r *Runner) run(ctx context.Context, p pass) (finished bool, err error) {
-	if r.readSizers[p.phase] == nil {
-		r.readSizers[p.phase] = newSizer(r.cfg.Pace.BatchSize, readTarget)
-	}
-	r.update(func(c *Checkpoint) { c.Phase, c.Detail = cmp.Or(p.shownAs, p.phase), "" })
+func (r *Runner) run(ctx context.Context, p pass) error {
 	f := &flow{
 		source:  p.source,
 		from:    r.cursor(p.phase).Position,
 		task:    p.task,
 		ordered: p.ordered,
-		slice:   p.slice,
 		workers: r.cfg.Pace.Workers,
-		sizer:   r.readSizers[p.phase],
+		sizer:   newSizer(r.cfg.Pace.BatchSize, readTarget),
 		retrier: r.retrier,
 		advance: func(done progress) { r.advance(p.phase, done) },
 	}
 	f.consume = (&writer{Runner: r, flow: f, phase: p.phase}).consume
 	return f.run(ctx)
+}
+
+// enter tells the operator what the runner is doing.
+func (r *Runner) enter(phase Phase) {
+	r.update(func(c *Checkpoint) { c.Phase, c.Detail = phase, "" })
 }
 
 func (r *Runner) advance(phase Phase, done progress) {
@@ -77,6 +73,22 @@ func (s scanSource) Read(ctx context.Context, after Position, limit Limit) (Page
 	return s.scanner.Scan(ctx, Span{After: after, Through: s.through}, limit)
 }
 
+// timeBoxed ends a source early, at the first page after a deadline.
+type timeBoxed struct {
+	Source
+	deadline time.Time
+	// cut is set if there was more to read.
+	cut bool
+}
+
+func (s *timeBoxed) Read(ctx context.Context, after Position, limit Limit) (Page, error) {
+	page, err := s.Source.Read(ctx, after, limit)
+	if err == nil && !page.Last && time.Now().After(s.deadline) {
+		page.Last, s.cut = true, true
+	}
+	return page, err
+}
+
 // rejectSource names the documents that were set aside.
 type rejectSource struct {
 	rejects Rejects
@@ -97,8 +109,9 @@ func (r *Runner) retryRejects(ctx context.Context, task Task) error {
 	if r.Snapshot().Rejected == 0 {
 		return nil
 	}
+	r.enter(PhaseRetry)
 	r.update(func(c *Checkpoint) { c.rewind(PhaseRetry) })
-	if _, err := r.run(ctx, pass{phase: PhaseRetry, source: rejectSource{r.cfg.Rejects}, task: task}); err != nil {
+	if err := r.run(ctx, pass{phase: PhaseRetry, source: rejectSource{r.cfg.Rejects}, task: task}); err != nil {
 		return err
 	}
 	return r.countRejects(ctx)

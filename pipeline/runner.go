@@ -15,7 +15,7 @@ import (
 const (
 	defaultBatchSize = 2000
 	defaultWorkers   = 2
-	defaultSlice     = time.Minute
+	defaultRound     = time.Minute
 )
 
 // Pace bounds a pass. Zero values take the defaults.
@@ -47,8 +47,8 @@ type Config struct {
 	Owner string
 	Lease time.Duration
 	Pace  Pace
-	// Slice is how long the scan runs between rounds of catch-up; a minute if 0.
-	Slice time.Duration
+	// Round is the time between rounds of catch-up during a scan; a minute if 0.
+	Round time.Duration
 	// MaxDocs is how many documents this run may change; 0 is no limit.
 	MaxDocs int64
 	// MaxRejects is the share of rejected documents at which a scan fails; 0 is no limit.
@@ -61,7 +61,6 @@ type Runner struct {
 	retrier    *retrier
 	quota      *quota
 	writeSizer *sizer
-	readSizers map[Phase]*sizer
 	// saving is held for the length of a save.
 	saving chan struct{}
 	serial int64
@@ -82,14 +81,13 @@ type Runner struct {
 // NewRunner connects to nothing.
 func NewRunner(cfg Config) *Runner {
 	cfg.Pace = cfg.Pace.withDefaults()
-	cfg.Slice = cmp.Or(cfg.Slice, defaultSlice)
+	cfg.Round = cmp.Or(cfg.Round, defaultRound)
 	return &Runner{
 		cfg:     cfg,
 		retrier: newRetrier(cfg.Log),
 		quota:   newQuota(cfg.MaxDocs),
 		// A tenth of the time that a write is allowed, so that a slower moment is no failure.
 		writeSizer: newSizer(cfg.Pace.BatchSize, cfg.Lease/30),
-		readSizers: map[Phase]*sizer{},
 		saving:     make(chan struct{}, 1),
 	}
 }

@@ -11,6 +11,7 @@ import (
 func (r *Runner) Undo(ctx context.Context, target Target, task Task) error {
 	allowed := func(c Checkpoint) error { return c.CanUndo(target) }
 	return r.hold(ctx, allowed, func(ctx context.Context) (State, error) {
+		r.enter(PhaseUndo)
 		if r.cursor(PhaseUndo).Position == nil {
 			r.update(func(c *Checkpoint) {
 				c.Undoing, c.Rejected = true, 0
@@ -24,7 +25,7 @@ func (r *Runner) Undo(ctx context.Context, target Target, task Task) error {
 			}
 		}
 		// Ordered, since a document that was mended has several entries.
-		if _, err := r.run(ctx, pass{phase: PhaseUndo, source: journalSource{r.cfg.Journal}, task: task, ordered: true}); err != nil {
+		if err := r.run(ctx, pass{phase: PhaseUndo, source: journalSource{r.cfg.Journal}, task: task, ordered: true}); err != nil {
 			return "", err
 		}
 		r.update(func(c *Checkpoint) { c.moveCursor(PhaseUndo, func(cursor *Cursor) { cursor.Position = nil }) })

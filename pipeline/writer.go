@@ -30,11 +30,11 @@ type writer struct {
 	phase Phase
 }
 
-func (w *writer) consume(ctx, turn context.Context, b *batch) error {
+func (w *writer) consume(ctx context.Context, b *batch) error {
 	for len(b.changes) > 0 || len(b.refs) > 0 {
 		var err error
 		if len(b.changes) > 0 {
-			err = w.writeSome(ctx, turn, b)
+			err = w.writeSome(ctx, b)
 		} else {
 			b.readAt = time.Now()
 			b.changes, b.refs, err = w.flow.load(ctx, b, b.refs)
@@ -47,15 +47,15 @@ func (w *writer) consume(ctx, turn context.Context, b *batch) error {
 }
 
 // writeSome writes as many of the batch's changes as there is credit for.
-func (w *writer) writeSome(ctx, turn context.Context, b *batch) error {
-	allowed, err := w.quota.take(turn, fitting(b.changes, w.writeSizer.size()))
+func (w *writer) writeSome(ctx context.Context, b *batch) error {
+	allowed, err := w.quota.take(ctx, fitting(b.changes, w.writeSizer.size()))
 	if err != nil {
 		return err
 	}
 	used := 0
 	defer func() { w.quota.settle(allowed, used) }()
 
-	granted, _, err := w.permit(turn, allowed)
+	granted, _, err := w.permit(ctx, allowed)
 	if err != nil {
 		return err
 	}

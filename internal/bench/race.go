@@ -60,7 +60,7 @@ func (r race) hold(ctx context.Context, t *track) error {
 }
 
 func (r race) lap(ctx context.Context, t *track, c contender) (lap, error) {
-	if err := t.clear(ctx); err != nil {
+	if err := t.beginLap(ctx); err != nil {
 		return lap{}, err
 	}
 	if err := r.prepare(ctx, t); err != nil {

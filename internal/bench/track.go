@@ -3,10 +3,10 @@ package main
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/shirou/gopsutil/v4/process"
@@ -29,44 +29,44 @@ type track struct {
 	stops []func()
 }
 
-func openTrack(ctx context.Context) (t *track, err error) {
-	t = &track{}
-	if t.dir, err = os.MkdirTemp("", "backfill-bench-"); err != nil {
-		return nil, err
-	}
-	if t.program, err = testserver.Build(ctx, t.dir, testserver.Backfill); err == nil {
-		// Room for the largest race's data, as a production server would have for its working set.
-		t.mongo, err = testserver.StartMongo(ctx, testserver.MongoOptions{CacheGB: 4, OplogSizeMB: 4096})
-	}
-	if err == nil {
-		t.client, err = mongo.Connect(options.Client().ApplyURI(t.mongo.URI).SetWriteConcern(writeconcern.Majority()))
-	}
+func openTrack(ctx context.Context) (*track, error) {
+	dir, err := os.MkdirTemp("", "backfill-bench-")
 	if err != nil {
-		t.close()
 		return nil, err
 	}
-	t.coll = t.client.Database("bench").Collection("documents")
-	return t, nil
+	t := &track{dir: dir}
+	if t.program, err = testserver.Build(ctx, dir, testserver.Backfill); err != nil {
+		t.close()
+	}
+	return t, err
 }
 
 func (t *track) close() {
 	t.endLap()
-	if t.mongo != nil {
-		t.mongo.Stop()
-	}
 	_ = os.RemoveAll(t.dir)
 }
 
 func (t *track) endLap() {
-	for i := len(t.stops) - 1; i >= 0; i-- {
-		t.stops[i]()
+	for _, stop := range slices.Backward(t.stops) {
+		stop()
 	}
 	t.stops = nil
 }
 
-func (t *track) clear(ctx context.Context) error {
+// beginLap starts a new server, since a used one spends a varying part of its time on evicting
+// what earlier laps left in its cache.
+func (t *track) beginLap(ctx context.Context) (err error) {
 	t.endLap()
-	return errors.Join(t.coll.Database().Drop(ctx), t.client.Database("backfill").Drop(ctx))
+	if t.mongo, err = testserver.StartMongo(ctx, testserver.MongoOptions{CacheGB: 8, OplogSizeMB: 8192}); err != nil {
+		return err
+	}
+	t.stops = append(t.stops, t.mongo.Stop)
+	if t.client, err = mongo.Connect(options.Client().ApplyURI(t.mongo.URI).SetWriteConcern(writeconcern.Majority())); err != nil {
+		return err
+	}
+	t.stops = append(t.stops, func() { _ = t.client.Disconnect(ctx) })
+	t.coll = t.client.Database("bench").Collection("documents")
+	return nil
 }
 
 // settle flushes the seeding, so that no contender pays for it.

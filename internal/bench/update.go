@@ -25,7 +25,9 @@ func dayRace(name string, documents int) race {
 		check:   checkDays,
 		contenders: []contender{
 			{"one raw updateMany", timed(rawUpdateMany)},
-			{"backfill", func(ctx context.Context, t *track) (lap, error) { return t.backfill(ctx, dayUpdate+noKafka, "run", "--yes") }},
+			{"backfill", func(ctx context.Context, t *track) (lap, error) {
+				return t.backfill(ctx, dayUpdate+noKafka, "run", "--yes")
+			}},
 		},
 	}
 }

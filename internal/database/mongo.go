@@ -163,7 +163,7 @@ func mongoDiff(change pipeline.Change) (diffs []FieldDiff) {
 	}
 	// Both were encoded by this process a moment ago.
 	edit, _ := mongodb.DecodeEdit(change.Edit)
-	pins, _ := mongodb.DecodePins(change.Condition)
+	pins, _ := mongodb.DecodePins(nil, change.Condition)
 	for _, pin := range pins {
 		if pin.Path != "" && !pin.Value.IsZero() && !slices.Contains(edit.Paths(), pin.Path) {
 			diffs = append(diffs, FieldDiff{Path: pin.Path, Before: show(pin.Value), After: show(pin.Value), Read: true})

@@ -71,8 +71,8 @@ func (p Pins) Encode() []byte {
 	return out
 }
 
-// DecodePins is the inverse of Pins.Encode.
-func DecodePins(data []byte) (pins Pins, err error) {
+// DecodePins is the inverse of Pins.Encode. It appends to pins.
+func DecodePins(pins Pins, data []byte) (Pins, error) {
 	in := decoder{data: data}
 	for len(in.data) > 0 {
 		pins = append(pins, Pin{Path: string(in.bytes()), Kind: PinKind(in.byte()), Value: in.value()})

@@ -11,7 +11,7 @@ import (
 // KeyOf encodes an _id as its type byte and its BSON bytes, so that it comes back identical.
 // A scan's position is such a key.
 func KeyOf(id bson.RawValue) pipeline.Key {
-	return pipeline.Key(string([]byte{byte(id.Type)}) + string(id.Value))
+	return pipeline.Key(append(append(make([]byte, 0, 32), byte(id.Type)), id.Value...))
 }
 
 // IDOf is the inverse of KeyOf.

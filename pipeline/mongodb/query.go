@@ -15,6 +15,8 @@ import (
 // ComputedField is the last field of a document that a Query with Computed values returns.
 const ComputedField = "__backfill"
 
+const largestReply = 16 << 20
+
 // Query says which documents to read, and how much of each.
 type Query struct {
 	Filter bson.Raw
@@ -55,17 +57,25 @@ func (q Query) Stages(c *Collection) []bson.D {
 // documents that share an _id.
 func (c *Collection) Records(ctx context.Context, stages []bson.D, maxBytes int) (records []pipeline.Record, cut bool, err error) {
 	bytes := 0
+	var docs []bson.Raw
 	err = c.Each(ctx, c.Database, c.ByID(stages...), func(doc bson.Raw) bool {
-		key := KeyOf(doc.Lookup("_id"))
-		if cut = bytes >= maxBytes && key != records[len(records)-1].Key; cut {
-			return false
+		if cut = bytes >= maxBytes && !Same(doc.Lookup("_id"), docs[len(docs)-1].Lookup("_id")); !cut {
+			docs, bytes = append(docs, doc), bytes+len(doc)
 		}
-		// A copy, or one small record would keep a whole reply in memory.
-		records = append(records, pipeline.Record{Ref: pipeline.Ref{Key: key}, Data: slices.Clone(doc)})
-		bytes += len(doc)
-		return true
+		return !cut
 	})
-	return records, cut, err
+	if err != nil {
+		return nil, false, err
+	}
+	records = make([]pipeline.Record, len(docs))
+	for i, doc := range docs {
+		if cut && bytes < largestReply/2 {
+			// Or the part that we keep would hold the whole reply in memory.
+			doc = slices.Clone(doc)
+		}
+		records[i] = pipeline.Record{Ref: pipeline.Ref{Key: KeyOf(doc.Lookup("_id"))}, Data: doc}
+	}
+	return records, cut, nil
 }
 
 // Load reads documents by key, as pipeline.Loader does. Where two shards hold the same _id,

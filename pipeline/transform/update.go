@@ -68,8 +68,9 @@ func (u *Update) Transform(record pipeline.Record) (verdict pipeline.Verdict, er
 		return verdict, nil
 	}
 	doc := bson.Raw(record.Data)
-	edit := mongodb.Edit{Indivisible: u.marker != ""}
-	var pins mongodb.Pins
+	// These fit on the stack for most jobs.
+	edit := mongodb.Edit{Indivisible: u.marker != "", Fields: make([]mongodb.FieldEdit, 0, 4)}
+	pins := make(mongodb.Pins, 0, 8)
 	computed := 0
 	for _, field := range u.fields {
 		target := mongodb.Follow(doc, field.path)
@@ -88,9 +89,8 @@ func (u *Update) Transform(record pipeline.Record) (verdict pipeline.Verdict, er
 		}
 
 		value, err := field.value(in)
-		var skipped skip
-		switch {
-		case errors.As(err, &skipped):
+		switch skipped, isSkip := errors.AsType[skip](err); {
+		case isSkip:
 			verdict.Skip = fmt.Sprintf("%s: %s", field.path, skipped)
 			continue
 		case err != nil:

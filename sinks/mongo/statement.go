@@ -13,7 +13,7 @@ import (
 )
 
 // statementKeys is the size at which the cost of a statement and of its lookups is least.
-const statementKeys = 250
+const statementKeys = 80
 
 type member struct {
 	key    pipeline.Key
@@ -29,22 +29,24 @@ func groupAlike(changes []pipeline.Change) ([]group, error) {
 	filling := map[string]int{}
 	seen := make(map[pipeline.Key]bool, len(changes))
 	var shape []byte
+	allPins := make(mongodb.Pins, 0, 2*len(changes))
 	for _, change := range changes {
-		pins, err := mongodb.DecodePins(change.Condition)
-		if err != nil {
+		first := len(allPins)
+		var err error
+		if allPins, err = mongodb.DecodePins(allPins, change.Condition); err != nil {
 			return nil, err
 		}
 		edit, err := mongodb.DecodeEdit(change.Edit)
 		if err != nil {
 			return nil, err
 		}
-		next := member{key: change.Key, pins: pins, fields: edit.Fields}
+		next := member{key: change.Key, pins: allPins[first:], fields: edit.Fields}
 		shape = next.appendShape(shape[:0])
 		at, ok := filling[string(shape)]
 		// Values are looked up by _id, so two shards' documents with one _id cannot share a statement.
 		if !ok || len(groups[at]) == statementKeys || seen[change.Key] {
 			at = len(groups)
-			filling[string(shape)], groups = at, append(groups, nil)
+			filling[string(shape)], groups = at, append(groups, make(group, 0, min(statementKeys, len(changes)/(at+1)+1)))
 		}
 		groups[at], seen[change.Key] = append(groups[at], next), true
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,8 +23,16 @@ import (
 func Main(funcs ...transform.Func) {
 	p := &program{funcs: funcs, console: console.New(os.Stdin, os.Stderr), redact: func(text string) string { return text }}
 	p.log = p.console.Logger()
-	os.Exit(p.execute(watchSignals(p.log)))
+	floor := make([]byte, heapFloor)
+	code := p.execute(watchSignals(p.log))
+	runtime.KeepAlive(floor)
+	os.Exit(code)
 }
+
+// heapFloor is reserved and never touched. With only a few batches alive the collector would
+// otherwise run for each one, at a third of the process's time; a higher GOGC would multiply the
+// memory of jobs with large documents.
+const heapFloor = 16 << 20
 
 // program is what every verb shares.
 type program struct {

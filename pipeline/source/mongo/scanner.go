@@ -4,9 +4,11 @@ package mongo
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"golang.org/x/time/rate"
 
 	"example.com/backfill/pipeline"
 	"example.com/backfill/pipeline/mongodb"
@@ -17,14 +19,14 @@ const identityEvery = time.Second
 
 // Scanner is a pipeline.Scanner and a pipeline.Loader.
 type Scanner struct {
-	coll      *mongodb.Collection
-	query     mongodb.Query
-	checkedAt time.Time
+	coll   *mongodb.Collection
+	query  mongodb.Query
+	checks *rate.Limiter
 }
 
 // NewScanner reads what query asks for.
 func NewScanner(coll *mongodb.Collection, query mongodb.Query) *Scanner {
-	return &Scanner{coll: coll, query: query}
+	return &Scanner{coll: coll, query: query, checks: rate.NewLimiter(rate.Every(identityEvery), 1)}
 }
 
 // Extent implements pipeline.Scanner.
@@ -43,45 +45,57 @@ func (s *Scanner) Extent(ctx context.Context) (extent pipeline.Extent, err error
 	return extent, s.coll.CheckSame(ctx)
 }
 
-// Scan implements pipeline.Scanner. It finds the page's last key first and then reads up to it,
-// so that a filter that matches nothing costs a page of keys and still moves the position.
-func (s *Scanner) Scan(ctx context.Context, span pipeline.Span, limit pipeline.Limit) (pipeline.Page, error) {
-	last, err := s.firstKey(ctx, append(walk(span), mongodb.Doc("$skip", limit.Keys-1))...)
-	if err != nil {
-		return pipeline.Page{}, err
-	}
-	page := pipeline.Page{Next: last, Examined: limit.Keys}
-	if last == nil {
-		page.Next, page.Last = span.Through, true
-	}
-	span.Through = page.Next
-
-	records, cut, err := s.coll.Records(ctx, append(walk(span), s.query.Stages(s.coll)...), limit.Bytes)
-	switch {
-	case err != nil && s.coll.IsDocumentsFault(ctx, s.query, err):
+// Scan implements pipeline.Scanner.
+func (s *Scanner) Scan(ctx context.Context, span pipeline.Span, limit pipeline.Limit) (page pipeline.Page, err error) {
+	page, err = s.page(ctx, s.query, span, limit)
+	if err != nil && s.coll.IsDocumentsFault(ctx, s.query, err) {
 		// Loading by key singles out the documents that the query fails on.
-		records, cut, err = s.coll.Records(ctx, append(walk(span), mongodb.Query{}.Stages(s.coll)...), limit.Bytes)
-		for _, record := range records {
+		page, err = s.page(ctx, mongodb.Query{}, span, limit)
+		for _, record := range page.Records {
 			page.Refs = append(page.Refs, record.Ref)
 		}
-	default:
-		page.Records = records
+		page.Records = nil
 	}
+	if err == nil && (page.Last || s.checks.Allow()) {
+		err = s.coll.CheckSame(ctx)
+	}
+	return page, err
+}
+
+func (s *Scanner) page(ctx context.Context, query mongodb.Query, span pipeline.Span, limit pipeline.Limit) (pipeline.Page, error) {
+	// A limit could part two shards' documents with one _id.
+	if query.Filter != nil || s.coll.ShardKey != nil {
+		return s.pageUpToKey(ctx, query, span, limit)
+	}
+	stages := slices.Concat(walk(span), []bson.D{mongodb.Doc("$limit", limit.Keys)}, query.Stages(s.coll))
+	records, cut, err := s.coll.Records(ctx, stages, limit.Bytes)
+	page := pipeline.Page{Records: records, Examined: len(records), Next: span.Through, Last: !cut && len(records) < limit.Keys}
+	if !page.Last {
+		page.Next = pipeline.Position(records[len(records)-1].Key)
+	}
+	return page, err
+}
+
+// pageUpToKey finds the page's last key first and then reads up to it, so that a filter that
+// matches nothing costs a page of keys and still moves the position.
+func (s *Scanner) pageUpToKey(ctx context.Context, query mongodb.Query, span pipeline.Span, limit pipeline.Limit) (page pipeline.Page, err error) {
+	last, err := s.firstKey(ctx, append(walk(span), mongodb.Doc("$skip", limit.Keys-1))...)
 	if err != nil {
-		return pipeline.Page{}, err
+		return page, err
+	}
+	if page.Last = last == nil; !page.Last {
+		span.Through = last
+	}
+	records, cut, err := s.coll.Records(ctx, append(walk(span), query.Stages(s.coll)...), limit.Bytes)
+	if err != nil {
+		return page, err
 	}
 	if cut {
-		page.Next, page.Last = pipeline.Position(records[len(records)-1].Key), false
-		span.Through = page.Next
+		span.Through, page.Last = pipeline.Position(records[len(records)-1].Key), false
 	}
+	page.Records, page.Next, page.Examined = records, span.Through, limit.Keys
 	if cut || page.Last {
-		if page.Examined, err = s.count(ctx, span); err != nil {
-			return pipeline.Page{}, err
-		}
-	}
-	if page.Last || time.Since(s.checkedAt) > identityEvery {
-		s.checkedAt = time.Now()
-		err = s.coll.CheckSame(ctx)
+		page.Examined, err = s.count(ctx, span)
 	}
 	return page, err
 }
@@ -109,18 +123,26 @@ func (s *Scanner) Sample(ctx context.Context, n int, maxBytes int64) (keys []pip
 	return keys, err
 }
 
-// walk visits a span's keys in order. A plain $gt would match only keys of its operand's type,
-// and so end a scan of mixed keys early; in $expr it compares across types, as the index does.
+// walk visits a span's keys in order. A plain $gt matches only keys of its operand's type, and
+// would end a scan of mixed keys early; in $expr it compares across types, as the index does. But
+// between two keys of one type there is no other, and the plain form needs only the index.
 func walk(span pipeline.Span) []bson.D {
-	bound := func(op string, at pipeline.Position) bson.D {
-		return mongodb.Doc(op, bson.A{"$_id", mongodb.Literal(mongodb.IDOf(at))})
+	inOrder := mongodb.Doc("$sort", mongodb.Doc("_id", 1))
+	through := mongodb.IDOf(span.Through)
+	if span.After != nil && mongodb.IDOf(span.After).Type == through.Type && slices.Contains(plainKeyTypes, through.Type) {
+		between := bson.D{{Key: "$gt", Value: mongodb.IDOf(span.After)}, {Key: "$lte", Value: through}}
+		return []bson.D{mongodb.Doc("$match", mongodb.Doc("_id", between)), inOrder}
 	}
-	bounds := bson.A{bound("$lte", span.Through)}
+	bounds := bson.A{mongodb.Doc("$lte", bson.A{"$_id", mongodb.Literal(through)})}
 	if span.After != nil {
-		bounds = append(bounds, bound("$gt", span.After))
+		bounds = append(bounds, mongodb.Doc("$gt", bson.A{"$_id", mongodb.Literal(mongodb.IDOf(span.After))}))
 	}
-	return []bson.D{mongodb.Doc("$match", mongodb.Doc("$expr", mongodb.Doc("$and", bounds))), mongodb.Doc("$sort", mongodb.Doc("_id", 1))}
+	return []bson.D{mongodb.Doc("$match", mongodb.Doc("$expr", mongodb.Doc("$and", bounds))), inOrder}
 }
+
+// plainKeyTypes leave out the types that have a NaN, which a plain comparison never matches.
+var plainKeyTypes = []bson.Type{bson.TypeObjectID, bson.TypeString, bson.TypeInt32, bson.TypeInt64,
+	bson.TypeBinary, bson.TypeDateTime, bson.TypeEmbeddedDocument}
 
 // firstKey is the first key that stages yield, or nil.
 func (s *Scanner) firstKey(ctx context.Context, stages ...bson.D) (key pipeline.Position, err error) {

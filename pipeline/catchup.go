@@ -1,0 +1,197 @@
+package pipeline
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Catch-up mends what the application writes behind the scan, in rounds of two passes: read the
+// feed up to now, then recheck the keys scanned since the last round.
+//
+// A feed does not say who wrote, and reading back each of our own writes by key would cost more
+// than making them. So the feed leaves out all keys that have yet to be rechecked, and the recheck
+// reads them in order while they are still in the cache.
+//
+// Invariants:
+//  1. A key in (recheck's position, RecheckEnd] will be read again after the feed's position.
+//  2. Any other key was right when last read, and each later change to it is in the feed.
+
+// watchTime is how long a job that has just mended documents looks for more of the same.
+const watchTime = 2 * time.Second
+
+// survey takes a new position in the feed and marks every key as not yet rechecked, which makes
+// the invariants true whatever came before.
+func (r *Runner) survey(ctx context.Context, job Job) error {
+	var from Position
+	if job.Feed != nil {
+		var err error
+		if from, err = r.feedNow(ctx, job.Feed); err != nil {
+			return err
+		}
+	}
+	extent, err := retrying(ctx, r.retrier, "reading", job.Scanner.Extent)
+	if err != nil {
+		return err
+	}
+	r.update(func(c *Checkpoint) {
+		c.RecheckEnd, c.Total, c.Filled = extent.End, extent.Total, false
+		c.rewind(PhaseRecheck)
+		c.moveCursor(PhaseCatchUp, func(cursor *Cursor) { cursor.Position, cursor.AsOf = from, extent.At })
+	})
+	return nil
+}
+
+// feedNow also writes to the database, since an idle feed moves past a position only then.
+func (r *Runner) feedNow(ctx context.Context, feed Feed) (Position, error) {
+	now, err := retrying(ctx, r.retrier, "reading the change stream's position", feed.Now)
+	if err != nil {
+		return nil, err
+	}
+	return now, r.Save(ctx)
+}
+
+// forgoCatchUp drops what an earlier run had caught up with, which proves nothing by halves.
+func (r *Runner) forgoCatchUp() {
+	r.update(func(c *Checkpoint) {
+		if !c.Filled {
+			c.moveCursor(PhaseCatchUp, func(cursor *Cursor) { cursor.Position, cursor.AsOf = nil, c.StartedAt })
+			c.rewind(PhaseRecheck)
+		}
+	})
+}
+
+// scanTwice is catch-up without a feed: one recheck of everything, after the scan.
+func (r *Runner) scanTwice(ctx context.Context, job Job) error {
+	if err := r.scan(ctx, job); err != nil {
+		return err
+	}
+	if c := r.Snapshot(); c.Filled || c.Cursors[PhaseRecheck].Position == nil {
+		if err := r.survey(ctx, job); err != nil {
+			return err
+		}
+	}
+	r.enter(PhaseRecheck)
+	return r.run(ctx, pass{phase: PhaseRecheck, source: scanSource{job.Scanner, r.Snapshot().RecheckEnd}, task: job.Task})
+}
+
+// scanAndCatchUp holds rounds beside the scan, so that the feed's position stays in the log, and
+// after it until the recheck is at its end. Each round's end is fixed when it starts, so the job
+// ends however fast the application writes.
+func (r *Runner) scanAndCatchUp(ctx context.Context, job Job) error {
+	group, ctx := errgroup.WithContext(ctx)
+	scanned := make(chan struct{})
+	group.Go(func() error {
+		err := r.scan(ctx, job)
+		if err == nil {
+			r.enter(PhaseCatchUp)
+			close(scanned)
+		}
+		return err
+	})
+	group.Go(func() error {
+		for {
+			last := false
+			select {
+			case <-scanned:
+				last = true
+			case <-time.After(r.cfg.Round):
+			case <-ctx.Done():
+				return context.Cause(ctx)
+			}
+			if finished, err := r.round(ctx, job, last); err != nil || last && finished {
+				return err
+			}
+		}
+	})
+	return group.Wait()
+}
+
+// round reports whether the recheck got as far as the scan has, or if the scan is over, to its end.
+func (r *Runner) round(ctx context.Context, job Job, scanned bool) (finished bool, err error) {
+	// Taken first, so that the feed passes our writes to these keys while it still leaves them out.
+	through := r.cursor(PhaseScan).Position
+	if err := r.advanceFeed(ctx, job); err != nil {
+		return false, err
+	}
+	if scanned {
+		through = r.Snapshot().RecheckEnd
+	}
+	recheck := &timeBoxed{Source: scanSource{job.Scanner, through}, deadline: time.Now().Add(r.cfg.Round)}
+	err = r.run(ctx, pass{phase: PhaseRecheck, source: recheck, task: job.Task})
+	return !recheck.cut, err
+}
+
+func (r *Runner) advanceFeed(ctx context.Context, job Job) error {
+	c := r.Snapshot()
+	// With no key rechecked yet the feed has nothing to add, and reading it is not free.
+	if c.Cursors[PhaseRecheck].Position == nil || c.Cursors[PhaseCatchUp].Position == nil {
+		return r.survey(ctx, job)
+	}
+	stream, err := r.changesUntilNow(ctx, job.Feed, Span{After: c.Cursors[PhaseRecheck].Position, Through: c.RecheckEnd})
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	return r.mend(ctx, job, stream)
+}
+
+func (r *Runner) changesUntilNow(ctx context.Context, feed Feed, ignore Span) (Stream, error) {
+	until, err := r.feedNow(ctx, feed)
+	if err != nil {
+		return nil, err
+	}
+	return feed.Changes(until, ignore), nil
+}
+
+// mend reads changes. If some are no longer to be had, every key is due for a recheck.
+func (r *Runner) mend(ctx context.Context, job Job, changes Source) error {
+	err := r.run(ctx, pass{phase: PhaseCatchUp, source: changes, task: job.Task, ordered: true})
+	if errors.Is(err, ErrPositionLost) {
+		r.cfg.Log.Warn("changes were missed, so every document will be checked again; only wrong ones are written", "cause", err)
+		return r.survey(ctx, job)
+	}
+	return err
+}
+
+// watch finds out whether the application is still writing documents that need mending.
+func (r *Runner) watch(ctx context.Context, job Job) error {
+	r.enter(PhaseCatchUp)
+	select {
+	case <-time.After(watchTime):
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	stream, err := r.changesUntilNow(ctx, job.Feed, Span{})
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	mended := r.Snapshot().Mended()
+	if err := r.mend(ctx, job, &timeBoxed{Source: stream, deadline: time.Now().Add(watchTime)}); err != nil {
+		return err
+	}
+	r.update(func(c *Checkpoint) { r.stillWriting = c.Mended() > mended })
+	if r.Snapshot().Filled {
+		return nil
+	}
+	return r.fill(ctx, job)
+}
+
+// follow returns only with an error, such as the cause of ctx's end.
+func (r *Runner) follow(ctx context.Context, job Job) error {
+	for {
+		r.enter(PhaseFollow)
+		stream := job.Feed.Changes(nil, Span{})
+		err := r.mend(ctx, job, stream)
+		stream.Close()
+		if err == nil {
+			err = r.fill(ctx, job)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
