@@ -22,6 +22,10 @@ import (
 // watchTime is how long a job that has just mended documents looks for more of the same.
 const watchTime = 2 * time.Second
 
+// roundTime is a minute under the usual lease: short against any log's window, and long against
+// the cost of a round.
+func (r *Runner) roundTime() time.Duration { return 4 * r.cfg.Lease }
+
 // survey takes a new position in the feed and marks every key as not yet rechecked, which makes
 // the invariants true whatever came before.
 func (r *Runner) survey(ctx context.Context, job Job) error {
@@ -83,6 +87,11 @@ func (r *Runner) scanTwice(ctx context.Context, job Job) error {
 func (r *Runner) scanAndCatchUp(ctx context.Context, job Job) error {
 	group, ctx := errgroup.WithContext(ctx)
 	scanned := make(chan struct{})
+	wait := r.roundTime()
+	if r.cursor(PhaseScan).Position != nil {
+		// The feed has stood still since the last run.
+		wait = 0
+	}
 	group.Go(func() error {
 		err := r.scan(ctx, job)
 		if err == nil {
@@ -92,12 +101,12 @@ func (r *Runner) scanAndCatchUp(ctx context.Context, job Job) error {
 		return err
 	})
 	group.Go(func() error {
-		for {
+		for ; ; wait = r.roundTime() {
 			last := false
 			select {
 			case <-scanned:
 				last = true
-			case <-time.After(r.cfg.Round):
+			case <-time.After(wait):
 			case <-ctx.Done():
 				return context.Cause(ctx)
 			}
@@ -119,7 +128,7 @@ func (r *Runner) round(ctx context.Context, job Job, scanned bool) (finished boo
 	if scanned {
 		through = r.Snapshot().RecheckEnd
 	}
-	recheck := &timeBoxed{Source: scanSource{job.Scanner, through}, deadline: time.Now().Add(r.cfg.Round)}
+	recheck := &timeBoxed{Source: scanSource{job.Scanner, through}, deadline: time.Now().Add(r.roundTime())}
 	err = r.run(ctx, pass{phase: PhaseRecheck, source: recheck, task: job.Task})
 	return !recheck.cut, err
 }

@@ -15,7 +15,6 @@ import (
 const (
 	defaultBatchSize = 2000
 	defaultWorkers   = 2
-	defaultRound     = time.Minute
 )
 
 // Pace bounds a pass. Zero values take the defaults.
@@ -47,8 +46,6 @@ type Config struct {
 	Owner string
 	Lease time.Duration
 	Pace  Pace
-	// Round is the time between rounds of catch-up during a scan; a minute if 0.
-	Round time.Duration
 	// MaxDocs is how many documents this run may change; 0 is no limit.
 	MaxDocs int64
 	// MaxRejects is the share of rejected documents at which a scan fails; 0 is no limit.
@@ -81,7 +78,6 @@ type Runner struct {
 // NewRunner connects to nothing.
 func NewRunner(cfg Config) *Runner {
 	cfg.Pace = cfg.Pace.withDefaults()
-	cfg.Round = cmp.Or(cfg.Round, defaultRound)
 	return &Runner{
 		cfg:     cfg,
 		retrier: newRetrier(cfg.Log),

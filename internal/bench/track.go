@@ -35,7 +35,7 @@ func openTrack(ctx context.Context) (*track, error) {
 		return nil, err
 	}
 	t := &track{dir: dir}
-	if t.program, err = testserver.Build(ctx, dir, testserver.Backfill); err != nil {
+	if t.program, err = testserver.Build(ctx, testserver.Backfill); err != nil {
 		t.close()
 	}
 	return t, err

@@ -11,10 +11,16 @@ import (
 // Backfill is the import path of the command.
 const Backfill = "example.com/backfill/cmd/backfill"
 
-// Build compiles the main package at an import path into dir, and returns the program's path.
-func Build(ctx context.Context, dir, pkg string, flags ...string) (string, error) {
-	program := filepath.Join(dir, path.Base(pkg))
-	args := append(append([]string{"build", "-o", program}, flags...), pkg)
+// Build compiles the main package at an import path, and returns the program's path. The program
+// is removed when this process ends.
+func Build(ctx context.Context, pkg string, flags ...string) (string, error) {
+	w, err := newWorkspace("program")
+	if err != nil {
+		return "", err
+	}
+	program := filepath.Join(w.dir, path.Base(pkg))
+	// Leaving out debug information halves the time to link.
+	args := append(append([]string{"build", "-ldflags=-w", "-o", program}, flags...), pkg)
 	if output, err := exec.CommandContext(ctx, "go", args...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", pkg, err, output)
 	}
