@@ -85,9 +85,11 @@ type Query struct {
 
 // Guards are the limits that hold writes.
 type Guards struct {
-	Kafka    *Kafka // nil: `kafka: none`, or absent from a job that only builds indexes
-	Database Database
-	Disks    []Disk
+	Kafka     *Kafka     // nil: `kafka: none`, or absent from a job that only builds indexes
+	Connector *Connector // nil: absent. Only beside Kafka.
+	Database  Database
+	Disks     []Disk
+	PromQL    []PromQL
 	// MaxRejects is the share of rejected documents, above 0 and up to 1, that stops the job. 0: `none`.
 	MaxRejects float64
 }
@@ -95,15 +97,43 @@ type Guards struct {
 // Kafka guards the topic that the collection's changes reach.
 type Kafka struct {
 	Brokers     []string
+	Properties  string // the absolute path of a client.properties; "": no TLS or SASL
 	Topic       string
 	Groups      []string // empty: discover them
 	MaxLag      int64
 	MinFreeDisk Floor
+	// ExpectEvents is false for a chain whose connector drops the job's changes.
+	ExpectEvents    bool
+	MaxDocumentSize int64 // bytes; 0: `none`
+}
+
+// Connector guards the delay of the connector that fills the topic.
+type Connector struct {
+	MaxDelay time.Duration
+	URL      Secret // Kafka Connect's REST API; "" exactly when Name is
+	Name     string
 }
 
 // Database guards the database itself.
 type Database struct {
-	MinFreeDisk Floor
+	MinFreeDisk       Floor
+	MaxReplicationLag time.Duration // 0: `none`
+	MinOplogHeadroom  float64       // 0.25 for 25%; 0: `none`
+}
+
+// PromQL guards the result of a query. It has at most one way to log in.
+type PromQL struct {
+	Name    string
+	URL     Secret
+	Query   string
+	Limit   float64
+	AtLeast bool // Limit is `min`, not `max`
+
+	Username        string
+	Password        Secret
+	BearerToken     Secret
+	BearerTokenFile string // absolute, or ""
+	CAFile          string // absolute, or ""
 }
 
 // Disk guards a local file system.

@@ -119,7 +119,21 @@ func TestEveryKeyReachesTheJob(t *testing.T) {
 			{Name: "words", Keys: raw(t, `{"$**": "text"}`), Options: raw(t, `{"weights": {"title": 5}}`)},
 		},
 		Guards: Guards{
-			Kafka:      &Kafka{[]string{"localhost:9092", "[::1]:9093"}, "cdc.orders", []string{"search"}, 50000, Floor{Percent: 12.5}},
+			Kafka: &Kafka{
+				Brokers: []string{"localhost:9092", "[::1]:9093"}, Properties: filepath.Join(filepath.Dir(disk), "client.properties"),
+				Topic: "cdc.orders", Groups: []string{"search"}, MaxLag: 50000, MinFreeDisk: Floor{Percent: 12.5},
+				ExpectEvents: true, MaxDocumentSize: 4 << 20,
+			},
+			Connector: &Connector{2 * time.Minute, "http://ops:p%40ss@localhost:8083", "orders"},
+			Database:  Database{MaxReplicationLag: 3 * time.Second, MinOplogHeadroom: 0.4},
+			PromQL: []PromQL{
+				{
+					Name: "delay", URL: "https://localhost:9090", Query: `label_replace(delay, "to", "${1}", "from", "(.*)")`, Limit: 60000,
+					Username: "ops", Password: "p%40ss", CAFile: "/etc/ca.pem",
+				},
+				{Name: "hits", URL: "http://localhost:9090", Query: "hits", Limit: -0.5, AtLeast: true, BearerToken: "p%40ss"},
+				{Name: "errors", URL: "http://localhost:9090", Query: "errors", BearerTokenFile: "/run/p%40ss"},
+			},
 			Disks:      []Disk{{disk, Floor{Bytes: 20 << 30}}},
 			MaxRejects: 0.5,
 		},
@@ -134,8 +148,11 @@ func TestDefaults(t *testing.T) {
 	wantEqual(t, job.Pace, Pace{})
 	wantEqual(t, []bool{job.Update.CatchUp, job.Update.Journal, job.Update.Follow}, []bool{true, true, false})
 	wantEqual(t, job.Guards, Guards{
-		Kafka:      &Kafka{Brokers: []string{"localhost:9092"}, Topic: "t", MaxLag: 9, MinFreeDisk: Floor{Percent: 15}},
-		Database:   Database{Floor{Percent: 10}},
+		Kafka: &Kafka{
+			Brokers: []string{"localhost:9092"}, Topic: "t", MaxLag: 9, MinFreeDisk: Floor{Percent: 15},
+			ExpectEvents: true, MaxDocumentSize: 900 << 10,
+		},
+		Database:   Database{Floor{Percent: 10}, 10 * time.Second, 0.25},
 		MaxRejects: 0.9,
 	})
 	wantEqual(t, mustParse(t, indexesOnly("[{ keys: { a: 1 } }]")).Update, nil)
@@ -254,9 +271,8 @@ func TestBadIndexesAreRefusedWithAFix(t *testing.T) {
 
 func TestFeaturesThatThisVersionLacksAreRefusedByName(t *testing.T) {
 	for _, text := range []string{
-		small + "purge: {}", small + "sync: {}", small + "  connector: {}", small + "  promql: []",
-		small + "  database: { max_replication_lag: 10s }", small + "pace: { windows: [] }", small + "pace: { timezone: UTC }",
-		withKafka("max_lag: 1, properties: p"), withSet("a: { sql: b }"),
+		small + "purge: {}", small + "sync: {}", small + "pace: { windows: [] }", small + "pace: { timezone: UTC }",
+		withSet("a: { sql: b }"),
 		edit("collection", "table"), edit("orders", "orders\n  where: a"), edit("mongodb:", "mysql:"),
 	} {
 		wantProblem(t, text, "not supported by this version")

@@ -54,7 +54,7 @@ func (p *parser) expected(n *node, want string) {
 		return
 	}
 	if n.kind == scalar && strings.Contains(n.text, "${") {
-		want += " (variables work only in uri, database, collection, brokers, topic and groups)"
+		want += " (variables work only in connection settings, such as uri, brokers, topic and url)"
 	}
 	p.refuse(n, "%s is %s; write %s", n.name, n.describe(), want)
 }

@@ -1,6 +1,7 @@
 package jobfile
 
 import (
+	"encoding/base64"
 	"log/slog"
 	"net/url"
 	"regexp"
@@ -30,15 +31,16 @@ func (Secret) MarshalJSON() ([]byte, error) { return []byte(`"` + hidden + `"`),
 
 var (
 	uriPassword = regexp.MustCompile(`^[^/]*//[^:@/]*:([^@/]*)@`)
+	urlPassword = regexp.MustCompile(`^[^/]*//[^:/]*:([^/]*)@`) // HTTP clients allow a bare @ in it
 	// Such as tlsCertificateKeyFilePassword=..., and AWS_SESSION_TOKEN:... in authMechanismProperties.
 	secretOption   = regexp.MustCompile(`(?i)[?&;](?:\w*password|authMechanismProperties)=([^&;]*)`)
 	secretProperty = regexp.MustCompile(`(?i)(?:token|secret)\w*(?::|%3A)([^,&;]*)`)
 )
 
-// Redact removes the URI's password and secret options from text, whether they
-// stand there as written, percent-decoded or quoted.
+// Redact removes the job's passwords, tokens and secret URI options from text, whether
+// they stand there as written, percent-decoded or quoted.
 func (j *Job) Redact(text string) string {
-	var secrets []string
+	secrets := j.Guards.secrets()
 	for _, pattern := range []*regexp.Regexp{uriPassword, secretOption, secretProperty} {
 		for _, match := range pattern.FindAllStringSubmatch(j.Source.URI.Reveal(), -1) {
 			secrets = append(secrets, spellings(match[1])...)
@@ -53,6 +55,36 @@ func (j *Job) Redact(text string) string {
 		}
 	}
 	return strings.NewReplacer(pairs...).Replace(text)
+}
+
+func (g Guards) secrets() []string {
+	var secrets []string
+	if g.Connector != nil {
+		secrets = urlSecrets(g.Connector.URL)
+	}
+	for _, guard := range g.PromQL {
+		secrets = slices.Concat(secrets, urlSecrets(guard.URL),
+			loginSecrets(guard.Username, guard.Password.Reveal()), spellings(guard.BearerToken.Reveal()))
+	}
+	return secrets
+}
+
+func urlSecrets(address Secret) []string {
+	match := urlPassword.FindStringSubmatch(address.Reveal())
+	u, err := url.Parse(address.Reveal())
+	if match == nil || err != nil {
+		return nil
+	}
+	password, _ := u.User.Password()
+	return append(loginSecrets(u.User.Username(), password), match[1])
+}
+
+// loginSecrets includes the form in an Authorization header, which a proxy's error page may repeat.
+func loginSecrets(user, password string) []string {
+	if password == "" {
+		return nil
+	}
+	return append(spellings(password), base64.StdEncoding.EncodeToString([]byte(user+":"+password)))
 }
 
 func spellings(encoded string) []string {

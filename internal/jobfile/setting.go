@@ -23,7 +23,8 @@ var (
 	sizePattern     = regexp.MustCompile(`(?i)^\d+(\.\d+)? *([kmgtp]i?b?|b)$`)
 
 	separators    = strings.NewReplacer("_", "", ",", "", " ", "")
-	durationWords = strings.NewReplacer(" ", "", "seconds", "s", "second", "s", "secs", "s", "sec", "s")
+	durationWords = strings.NewReplacer(" ", "", "seconds", "s", "second", "s", "secs", "s", "sec", "s",
+		"minutes", "m", "minute", "m", "mins", "m", "min", "m", "hours", "h", "hour", "h")
 )
 
 // word is a scalar's text without the space around it, or "".
@@ -93,6 +94,19 @@ func (p *parser) rate(n *node) float64 {
 	return rate
 }
 
+func (p *parser) number(n *node) float64 {
+	text := n.word()
+	if count, ok := parseCount(text); ok {
+		return float64(count)
+	}
+	number, err := strconv.ParseFloat(text, 64)
+	if err != nil || !floatPattern.MatchString(text) || dottedThousands.MatchString(text) {
+		p.expected(n, "a number in the query's own unit, such as 60000 or 0.5")
+		return 0
+	}
+	return number
+}
+
 func (p *parser) duration(n *node, least, most, fallback time.Duration) time.Duration {
 	d, err := time.ParseDuration(durationWords.Replace(strings.ToLower(n.word())))
 	if err != nil || d < least || d > most {
@@ -124,6 +138,25 @@ func (p *parser) share(n *node, fallback float64) float64 {
 	return fallback
 }
 
+// parseSize returns 0 for what is not a size.
+func parseSize(text string) int64 {
+	size, err := humanize.ParseBytes(text)
+	// ParseBytes alone would take a bare number, and read 1,5 GB as 15 GB.
+	if err != nil || size > math.MaxInt64 || !sizePattern.MatchString(text) {
+		return 0
+	}
+	return int64(size)
+}
+
+// size reads `none` as 0.
+func (p *parser) size(n *node, fallback int64) int64 {
+	if size := parseSize(n.word()); size > 0 || n.is("none") {
+		return size
+	}
+	p.expected(n, "a size with its unit (900KiB, 4 MB), or none")
+	return fallback
+}
+
 func (p *parser) floor(n *node, fallback Floor) Floor {
 	if n.is("none") {
 		return Floor{}
@@ -131,11 +164,8 @@ func (p *parser) floor(n *node, fallback Floor) Floor {
 	if percent := parsePercent(n.word()); percent > 0 && percent < 100 {
 		return Floor{Percent: percent}
 	}
-	// The pattern comes first since ParseBytes would take a bare number, and read 1,5 GB as 15 GB.
-	if sizePattern.MatchString(n.word()) {
-		if size, err := humanize.ParseBytes(n.word()); err == nil && size > 0 && size <= math.MaxInt64 {
-			return Floor{Bytes: int64(size)}
-		}
+	if size := parseSize(n.word()); size > 0 {
+		return Floor{Bytes: size}
 	}
 	p.expected(n, "a size with its unit (20GiB, 1.5 TB), a percentage between 0% and 100% (15%), or none")
 	return fallback

@@ -26,11 +26,25 @@ indexes:
 guards:
   kafka:
     brokers: ${BROKERS}
+    properties: client.properties
     topic: cdc.orders
     groups: [search]
     max_lag: 50000
     min_free_disk: 12.5%
-  database: { min_free_disk: none }
+    expect_events: true
+    max_document_size: 4MiB
+  connector: { max_delay: 2 min, url: "http://ops:${PASSWORD}@localhost:8083", name: orders }
+  database: { min_free_disk: none, max_replication_lag: 3s, min_oplog_headroom: 40% }
+  promql:
+    - name: delay
+      url: https://localhost:9090
+      query: label_replace(delay, "to", "${1}", "from", "(.*)")
+      max: 60_000
+      username: ops
+      password: ${PASSWORD}
+      ca_file: /etc/ca.pem
+    - { name: hits, url: "http://localhost:9090", query: hits, min: -0.5, bearer_token: "${PASSWORD}" }
+    - { name: errors, url: "http://localhost:9090", query: errors, max: 0, bearer_token_file: "/run/${PASSWORD}" }
   disks:
     - { path: ./data, min_free: 20GiB }
   max_rejects: 50%
