@@ -1,19 +1,20 @@
-// Package console is the program's standard error: log lines, questions and progress.
+// Package console is the program's terminal: results, log lines, questions and progress.
 package console
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/mattn/go-runewidth"
 	"golang.org/x/term"
+
+	"example.com/backfill/internal/report"
 )
 
 // Console writes lines, and on a terminal keeps a footer below them.
@@ -28,20 +29,6 @@ type Console struct {
 // New uses out as a terminal if it is one that can move its cursor.
 func New(in, out *os.File) *Console {
 	return &Console{in: in, out: out, terminal: term.IsTerminal(int(out.Fd())) && os.Getenv("TERM") != "dumb"}
-}
-
-// Logger logs through the console.
-func (c *Console) Logger() *slog.Logger {
-	layout := time.RFC3339
-	if c.terminal {
-		layout = time.TimeOnly
-	}
-	return slog.New(slog.NewTextHandler(c, &slog.HandlerOptions{ReplaceAttr: func(groups []string, attr slog.Attr) slog.Attr {
-		if attr.Key == slog.TimeKey && groups == nil {
-			attr.Value = slog.StringValue(attr.Value.Time().Format(layout))
-		}
-		return attr
-	}}))
 }
 
 // Write puts whole lines above the footer.
@@ -73,22 +60,39 @@ func (c *Console) redraw(lines string, footer []string) error {
 	return err
 }
 
-func (c *Console) width() int {
-	if width, _, err := term.GetSize(int(c.out.Fd())); err == nil && width > 1 {
-		return width - 1
-	}
-	return 79
+// width leaves the last column free, since some terminals wrap as soon as it is filled.
+func (c *Console) width() int { return max(cmp.Or(columns(c.out), 80)-1, 1) }
+
+// columns is 0 for a file that is not a terminal.
+func columns(file *os.File) int {
+	width, _, _ := term.GetSize(int(file.Fd()))
+	return max(width, 0)
 }
 
-// CanAsk reports whether somebody is there to answer.
-func (c *Console) CanAsk() bool { return term.IsTerminal(int(c.in.Fd())) }
+// Say writes a message for people. Each of its lines gets the label.
+func (c *Console) Say(label, message string) {
+	for line := range strings.Lines(message) {
+		if line = strings.TrimSpace(line); line != "" {
+			fmt.Fprintln(c, strings.Join(report.Wrap(label, report.Plain(line), columns(c.out)), "\n"))
+		}
+	}
+}
 
-// Ask reports whether the answer is yes.
-func (c *Console) Ask(ctx context.Context, question string) (bool, error) {
-	fmt.Fprintf(c.out, "%s [y/N] ", question)
+// CanAsk reports whether somebody can both see a question and answer it.
+func (c *Console) CanAsk() bool {
+	return term.IsTerminal(int(c.in.Fd())) && term.IsTerminal(int(c.out.Fd()))
+}
+
+// Ask says what is about to happen, and reports whether the answer is yes.
+func (c *Console) Ask(ctx context.Context, what string) (bool, error) {
+	c.Say("", what)
+	fmt.Fprint(c.out, "Go ahead? [y/N] ")
 	answer := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(c.in).ReadString('\n') // the end of input is a no
+		line, err := bufio.NewReader(c.in).ReadString('\n')
+		if err != nil {
+			fmt.Fprintln(c.out)
+		}
 		answer <- strings.ToLower(strings.TrimSpace(line))
 	}()
 	select {

@@ -6,16 +6,16 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mattn/go-runewidth"
-
 	"example.com/backfill/internal/report"
 )
 
 const (
 	// LineEvery is how often a pipe gets a status line.
-	LineEvery   = 10 * time.Second
-	redrawEvery = 200 * time.Millisecond
-	barWidth    = 24
+	LineEvery      = 10 * time.Second
+	redrawEvery    = 200 * time.Millisecond
+	barWidth       = 24
+	shownHolds     = 3
+	maxFooterLines = 12
 )
 
 // Every calls do at intervals until stop is called. do does not run after stop has returned.
@@ -56,29 +56,25 @@ func footer(s report.Status, width int) []string {
 	if s.Phase == "" {
 		return nil
 	}
-	filled := int(s.Percent) * barWidth / 100
-	bar := fmt.Sprintf("%-8s %s%s %3d%%", s.Phase, strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled), int(s.Percent))
+	label, blank := fmt.Sprintf("%-8s ", s.Phase), strings.Repeat(" ", 9)
+	var lines []string
 	if s.Done < s.Total {
-		bar += fmt.Sprintf("  %s/s  ETA %s", report.Count(int64(s.Rate)), s.ETA())
-	}
-	lines := []string{bar, fmt.Sprintf("%-8s %s of %s: %s", "", report.Count(s.Done), report.Count(s.Total), s.Tally())}
-	if s.Detail != "" {
-		lines = append(lines, fmt.Sprintf("%-8s %s", "", report.Plain(s.Detail)))
-	}
-	for _, hold := range s.Holds[:min(len(s.Holds), 3)] {
-		lines = append(lines, wrap(fmt.Sprintf("held     by %s: %s", hold.Guard, report.Plain(hold.Reason)), width)...)
-	}
-	return lines
-}
-
-// wrap breaks text between words, indenting like the footer's other lines.
-func wrap(text string, width int) []string {
-	lines := []string{""}
-	for word := range strings.SplitAfterSeq(text, " ") {
-		if last := lines[len(lines)-1]; runewidth.StringWidth(last+word) > width && strings.TrimSpace(last) != "" {
-			lines = append(lines, strings.Repeat(" ", 9))
+		filled := int(s.Percent) * barWidth / 100
+		lines = []string{
+			fmt.Sprintf("%s%s%s %3d%%  %s/s  ETA %s", label, strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled),
+				int(s.Percent), report.Count(int64(s.Rate)), s.ETA()),
+			fmt.Sprintf("%s%s of %s: %s", blank, report.Count(s.Done), report.Count(s.Total), s.Tally()),
 		}
-		lines[len(lines)-1] += word
+	} else {
+		// A full bar would say that this phase is over, when it only has no measure.
+		lines = []string{label + s.Tally()}
 	}
-	return lines
+	if s.Detail != "" {
+		lines = append(lines, report.Wrap(blank, report.Plain(s.Detail), width)...)
+	}
+	for _, hold := range s.Holds[:min(len(s.Holds), shownHolds)] {
+		lines = append(lines, report.Wrap("held     ", report.Plain("by "+hold.Guard+": "+hold.Reason), width)...)
+	}
+	// Lines that have scrolled off the screen could not be erased.
+	return lines[:min(len(lines), maxFooterLines)]
 }

@@ -41,7 +41,8 @@ func (r *Run) ObserveWrite(took time.Duration) { r.batchTime.Observe(took.Second
 func (r *Run) Handler() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(r, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+	// Two guards on one subject must not cost the whole page.
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 }
 
 // Describe implements prometheus.Collector. It names nothing, since the guards' series come and go.

@@ -35,13 +35,17 @@ func NewChange(key string, diffs []database.FieldDiff) Document {
 	return doc
 }
 
-// WriteText implements Report.
+// WriteText is one line of a listing: the key, a tab and the reason.
 func (d Document) WriteText(w io.Writer) {
+	fmt.Fprintf(w, "%s\t%s\n", Plain(string(d.Key)), Plain(d.Reason))
+}
+
+func (d Document) writeExample(w io.Writer) {
 	if d.Fields == nil {
-		fmt.Fprintf(w, "%s\t%s\n", Plain(string(d.Key)), Plain(d.Reason))
+		writeWrapped(w, "  ", fmt.Sprintf("document %s: %s", d.Key, d.Reason))
 		return
 	}
-	fmt.Fprintln(w, Plain(string(d.Key)))
+	fmt.Fprintln(w, "  document", Plain(string(d.Key)))
 	t := newTable(w)
 	defer t.flush()
 	for _, field := range d.Fields {
@@ -69,8 +73,7 @@ func writeDocuments(w io.Writer, title string, docs []Document) {
 		fmt.Fprintf(w, "\n%s\n", title)
 	}
 	for _, doc := range docs {
-		fmt.Fprint(w, "  ")
-		doc.WriteText(w)
+		doc.writeExample(w)
 	}
 }
 
@@ -98,8 +101,8 @@ type Verification struct {
 
 // WriteText implements Report.
 func (v Verification) WriteText(w io.Writer) {
-	fmt.Fprintf(w, "Checked %s documents of %s: %s.\n", Count(v.Examined), Plain(v.Collection), tally(amount{v.Wrong, "wrong"},
-		amount{v.Rejected, "cannot be computed"}, amount{v.Skipped, "skipped"}, amount{v.Examined - v.Matched, "outside the filter"}))
+	writeWrapped(w, "", fmt.Sprintf("Checked %s of %s: %s.", Counted(v.Examined, "document"), v.Collection, tally(amount{v.Wrong, "wrong"},
+		amount{v.Rejected, "cannot be computed"}, amount{v.Skipped, "skipped"}, amount{v.Examined - v.Matched, "outside the filter"})))
 	writeDocuments(w, "Wrong, for example", v.Changes)
 	writeDocuments(w, "Cannot be computed, for example", v.Rejects)
 }

@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"strings"
 
 	"example.com/backfill/internal/preflight"
 	"example.com/backfill/lag"
@@ -58,17 +59,22 @@ func (p Plan) WriteText(w io.Writer) {
 		if reading.Holding {
 			state = "holds"
 		}
-		fmt.Fprintf(w, "  %s  %s\n", state, Plain(reading.Text))
+		writeWrapped(w, "  "+state+"  ", strings.TrimSuffix(reading.Text, " (holding)"))
 	}
 
 	if s := p.Sample; s != nil && s.Examined > 0 {
-		fmt.Fprintf(w, "\nOf %s documents picked at random: %s.\n", Count(s.Examined), tally(amount{s.Wrong, "would change"},
-			amount{s.Skipped, "would be skipped"}, amount{s.Rejected, "would be rejected"}, amount{s.Examined - s.Matched, "are outside the filter"}))
+		fmt.Fprintln(w)
+		writeWrapped(w, "", fmt.Sprintf("Of %s picked at random: %s.", Counted(s.Examined, "document"), tally(amount{s.Wrong, "would change"},
+			amount{s.Skipped, "would be skipped"}, amount{s.Rejected, "would be rejected"}, amount{s.Examined - s.Matched, "outside the filter"})))
 		writeDocuments(w, "Changes", s.Changes)
 		writeDocuments(w, "Skipped", s.Skips)
 		writeDocuments(w, "Rejected", s.Rejects)
 	}
-	if p.Ready {
-		fmt.Fprintln(w, "\nNothing was written. `backfill run --max-docs 100` tries the job on a few documents.")
+	switch {
+	case !p.Ready:
+	case p.Sample != nil && p.Sample.Wrong > 0:
+		fmt.Fprintln(w, "\nNothing was written. To try a few documents: backfill run JOB --max-docs 100")
+	default:
+		fmt.Fprintln(w, "\nNothing was written. To go ahead: backfill run JOB")
 	}
 }

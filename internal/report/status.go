@@ -3,6 +3,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
@@ -61,7 +62,7 @@ func NewStatus(job, collection string, c pipeline.Checkpoint) Status {
 	scan, undo := c.Cursors[pipeline.PhaseScan], c.Cursors[pipeline.PhaseUndo]
 	s := Status{
 		Type: "progress", Job: job, Collection: collection, State: c.State, Phase: c.Phase, Detail: c.Detail,
-		StartedAt: c.StartedAt, RightAsOf: c.RightAsOf(), Done: scan.Examined, Total: c.Total,
+		StartedAt: c.StartedAt, RightAsOf: c.RightAsOf(), Done: passed(scan), Total: c.Total,
 		Scanned: scan.Examined, Matched: scan.Matched, Changed: c.Changed(), Mended: c.Mended(), Skipped: scan.Skipped,
 		Rejected: c.Rejected, Restored: undo.Changed, Left: undo.Skipped, Holds: append([]pipeline.Hold{}, c.Holds...),
 		undo: c.Undoing || c.State == pipeline.StateUndone,
@@ -70,11 +71,11 @@ func NewStatus(job, collection string, c pipeline.Checkpoint) Status {
 	switch {
 	case s.undo:
 		s.amounts = []amount{{s.Restored, "restored"}, {s.Left, "left"}, {s.Rejected, "rejected"}}
-		s.Done, s.Total, s.Rate = undo.Examined, c.Undoable, c.Rate
+		s.Done, s.Total, s.Rate = passed(undo), c.Undoable, c.Rate
 	case c.Phase == pipeline.PhaseRepair:
-		s.Done, s.Rate = c.Cursors[pipeline.PhaseRepair].Examined, c.Rate
+		s.Done, s.Rate = passed(c.Cursors[pipeline.PhaseRepair]), c.Rate
 	case c.Filled:
-		s.Total = s.Done
+		s.Done, s.Total = scan.Examined, scan.Examined
 	default:
 		s.Rate = c.Rate
 	}
@@ -89,6 +90,9 @@ func NewStatus(job, collection string, c pipeline.Checkpoint) Status {
 	}
 	return s
 }
+
+// passed allows for a page that is partly written, which the cursor has yet to count as examined.
+func passed(cursor pipeline.Cursor) int64 { return max(cursor.Examined, cursor.Changed) }
 
 // NewInspection is the progress of a pass that writes nothing.
 func NewInspection(job string, phase pipeline.Phase, counts pipeline.Counts, total int64, took time.Duration) Status {
@@ -111,7 +115,7 @@ func (s *Status) measure() {
 // Line is the status in one line, for a log. It is made of key=value pairs, so that it can be searched.
 func (s Status) Line() string {
 	line := fmt.Sprintf("job=%s state=%s phase=%s done=%d/%d percent=%.1f rate=%.0f/s eta=%s",
-		s.Job, s.State, s.Phase, s.Done, s.Total, s.Percent, s.Rate, s.ETA())
+		s.Job, s.State, cmp.Or(s.Phase, "none"), s.Done, s.Total, s.Percent, s.Rate, s.ETA())
 	for _, a := range s.amounts {
 		line += fmt.Sprintf(" %s=%d", a.what, a.n)
 	}
@@ -131,6 +135,9 @@ func (s Status) ETA() string {
 	}
 	return Duration(seconds(s.ETASeconds))
 }
+
+// Live reports whether a runner has the job.
+func (s Status) Live() bool { return s.State == pipeline.StateRunning || s.State == StateHeld }
 
 // Tally is the counts that are not zero, in words.
 func (s Status) Tally() string { return tally(s.amounts...) }
@@ -169,7 +176,7 @@ func NewStored(job, collection string, lease pipeline.Lease, c pipeline.Checkpoi
 		Journal: Journal{Changes: c.Undoable, Bytes: journalBytes, Unjournalled: c.Unjournalled}}
 	s.Type = "status"
 	if c.State == pipeline.StateRunning && !live {
-		s.State, s.Detail = StateDead, "its runner stopped without a word; `backfill run` continues from the checkpoint"
+		s.State, s.Detail = StateDead, "its runner was killed or lost the database; `backfill run` continues from the checkpoint"
 	}
 	if !lease.SavedAt.IsZero() {
 		s.AgeSeconds = max(0, lease.Now.Sub(lease.SavedAt).Seconds())
@@ -198,13 +205,17 @@ func (s Stored) WriteText(w io.Writer) {
 	if s.State == StateNew {
 		return
 	}
-	t.row("Owner", "%s", s.Owner)
+	if s.Live() {
+		t.row("Owner", "%s", s.Owner)
+	} else {
+		t.row("Owner", "none; the last was %s", s.Owner)
+	}
 	s.writeCounts(t)
-	if s.Journal.Changes > 0 || s.Journal.Unjournalled == 0 {
-		t.row("Journal", "%s changes in %s", Count(s.Journal.Changes), Size(s.Journal.Bytes))
+	if s.Journal.Changes > 0 {
+		t.row("Journal", "%s in %s", Counted(s.Journal.Changes, "change"), Size(s.Journal.Bytes))
 	}
 	if s.Journal.Unjournalled > 0 {
-		t.row("Journal", "off for %s changes, which cannot be undone", Count(s.Journal.Unjournalled))
+		t.row("Journal", "off for %s, which cannot be undone", Counted(s.Journal.Unjournalled, "change"))
 	}
 	t.row("As of", "%s ago", Duration(seconds(s.AgeSeconds)))
 	if s.Problem != "" {
@@ -223,18 +234,18 @@ func (s Status) stateInWords() string {
 	return strings.Join(words, ": ")
 }
 
-func (s Status) writeCounts(t table) {
+func (s Status) writeCounts(t *table) {
 	switch {
 	case s.State == pipeline.StateUndone:
-	case s.Rate > 0:
+	case s.Rate > 0 && s.Done < s.Total:
 		t.row("Progress", "%s of about %s (%.1f%%), %s a second, %s to go", Count(s.Done), Count(s.Total), s.Percent, Count(int64(s.Rate)), s.ETA())
 	case s.Done < s.Total:
 		t.row("Progress", "%s of about %s (%.1f%%)", Count(s.Done), Count(s.Total), s.Percent)
 	case s.undo || s.Scanned == 0 && s.Changed == 0:
 	case s.Matched < s.Scanned:
-		t.row("Scanned", "%s documents, of which %s matched the filter", Count(s.Scanned), Count(s.Matched))
+		t.row("Scanned", "%s, of which %s matched the filter", Counted(s.Scanned, "document"), Count(s.Matched))
 	default:
-		t.row("Scanned", "%s documents", Count(s.Scanned))
+		t.row("Scanned", "%s", Counted(s.Scanned, "document"))
 	}
 	if s.undo || s.Total > 0 || s.Mended > 0 {
 		t.row("Documents", "%s", s.Tally())

@@ -61,7 +61,7 @@ func (s Summary) WriteText(w io.Writer) {
 	}
 }
 
-func writeIndex(t table, outcome index.Outcome) {
+func writeIndex(t *table, outcome index.Outcome) {
 	verb := "was there already"
 	if outcome.Built {
 		verb = "was built"
@@ -83,10 +83,6 @@ func cost(c index.Cost) string {
 	if len(c.Indexes) > 0 {
 		by = strings.Join(c.Indexes, " and ")
 	}
-	seeks := "seeks"
-	if c.Seeks == 1 {
-		seeks = "seek"
-	}
-	return fmt.Sprintf("%s keys and %s documents examined, %s %s, %s ms, for %s results, by %s",
-		Count(c.Keys), Count(c.Documents), Count(c.Seeks), seeks, Count(c.Millis), Count(c.Returned), by)
+	return fmt.Sprintf("%s and %s examined, %s, %s ms, for %s, by %s", Counted(c.Keys, "key"), Counted(c.Documents, "document"),
+		Counted(c.Seeks, "seek"), Count(c.Millis), Counted(c.Returned, "result"), by)
 }

@@ -1,13 +1,15 @@
 package report
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 	"unicode"
+	"unicode/utf16"
 
 	"github.com/dustin/go-humanize"
 )
@@ -30,15 +32,35 @@ func Plain(text string) string {
 	return plain.String()
 }
 
+// JSON is value on one line, with no line end. It escapes all that [Plain] does, which is more than JSON asks.
+func JSON(value any) (string, error) {
+	var encoded, safe bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return "", err
+	}
+	for _, r := range strings.TrimSuffix(encoded.String(), "\n") {
+		if unicode.IsGraphic(r) {
+			safe.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&safe, `\u%04x`, unit)
+		}
+	}
+	return safe.String(), nil
+}
+
 // Count groups digits.
 func Count(n int64) string { return humanize.Comma(n) }
 
-// Documents is a count with its noun.
-func Documents(n int64) string {
-	if n == 1 {
-		return "1 document"
+// Counted is a count with its noun, whose plural is regular.
+func Counted(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
 	}
-	return Count(n) + " documents"
+	return Count(n) + " " + noun
 }
 
 // Size is a number of bytes for people.
@@ -73,19 +95,6 @@ func tally(amounts ...amount) string {
 	return strings.Join(parts, ", ")
 }
 
-// table aligns labelled lines.
-type table struct {
-	w *tabwriter.Writer
-}
-
-func newTable(w io.Writer) table { return table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
-
-func (t table) row(label, format string, args ...any) {
-	fmt.Fprintf(t.w, "%s\t%s\n", Plain(label), Plain(fmt.Sprintf(format, args...)))
-}
-
-func (t table) flush() { t.w.Flush() }
-
 // Message is a result that is one sentence.
 type Message struct {
 	Type    string `json:"type"`
@@ -94,4 +103,4 @@ type Message struct {
 }
 
 // WriteText implements Report.
-func (m Message) WriteText(w io.Writer) { fmt.Fprintln(w, Plain(m.Message)) }
+func (m Message) WriteText(w io.Writer) { writeWrapped(w, "", m.Message) }

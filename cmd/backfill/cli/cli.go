@@ -3,14 +3,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"runtime"
-	"strings"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -22,7 +22,7 @@ import (
 // Main runs the command in os.Args and exits. A job file can use each of funcs as `{ go: NAME }`.
 func Main(funcs ...transform.Func) {
 	p := &program{funcs: funcs, console: console.New(os.Stdin, os.Stderr), redact: func(text string) string { return text }}
-	p.log = p.console.Logger()
+	p.log, p.stdout = p.console.Logger(), p.console.Output(os.Stdout)
 	floor := make([]byte, heapFloor)
 	code := p.execute(watchSignals(p.log))
 	runtime.KeepAlive(floor)
@@ -38,6 +38,7 @@ const heapFloor = 16 << 20
 type program struct {
 	funcs   []transform.Func
 	console *console.Console
+	stdout  *console.Output
 	log     *slog.Logger
 	json    bool
 	// redact removes the job's secrets, once there is a job.
@@ -49,35 +50,17 @@ type program struct {
 }
 
 func (p *program) execute(ctx context.Context) int {
-	root := &cobra.Command{
-		Use:   "backfill",
-		Short: "Change every document of a live collection, no faster than what is downstream can take",
-		Long: "backfill changes every document of a live collection, no faster than what is downstream can take.\n\n" +
-			"Start with `backfill init > job.yaml`, then `backfill plan job.yaml`.",
-		Version:       version(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
+	command, err := p.rootCommand().ExecuteContextC(ctx)
+	if err != nil && !p.began {
+		err = usageError{fmt.Errorf("%w\nSee `%s --help`", err, command.CommandPath())}
+		// Parsing may have stopped before it came to this flag.
+		p.json = p.json || slices.Contains(os.Args, "--json")
 	}
-	root.PersistentFlags().BoolVar(&p.json, "json", false, "print results as JSON")
-	root.AddCommand(p.planCommand(), p.runCommand(), p.statusCommand(), p.pauseCommand(), p.resumeCommand(), p.verifyCommand(),
-		p.rejectsCommand(), p.undoCommand(), p.resetCommand(), p.initCommand(), p.versionCommand())
-	root.InitDefaultCompletionCmd()
-	if completion, _, err := root.Find([]string{"completion"}); err == nil {
-		// Cobra would answer an unknown shell with its help and success.
-		completion.RunE = func(*cobra.Command, []string) error { return errors.New("name a shell: bash, zsh, fish or powershell") }
-	}
-
-	command, err := root.ExecuteContextC(ctx)
-	if err == nil {
+	if err = cmp.Or(err, p.stdout.Err()); err == nil {
 		return exitOK
 	}
-	if !p.began {
-		err = usageError{fmt.Errorf("%w\nSee `%s --help`", err, command.CommandPath())}
-	}
 	failure := p.failure(err)
-	for line := range strings.Lines(failure.Error) {
-		fmt.Fprintln(p.console, "backfill: "+report.Plain(strings.TrimSuffix(line, "\n")))
-	}
+	p.console.Say("backfill: ", failure.Error)
 	if p.json && !p.printed {
 		p.printJSON(failure)
 	}
@@ -101,7 +84,7 @@ func (p *program) jobCommand(verb, short string, run func(ctx context.Context, p
 			ctx := command.Context()
 			err := run(ctx, args[0])
 			// Whatever a signal interrupted has failed because of it.
-			if err != nil && ctx.Err() != nil {
+			if err != nil && ctx.Err() != nil && !errors.As(err, new(signalError)) {
 				return context.Cause(ctx)
 			}
 			return err
@@ -114,14 +97,8 @@ func (p *program) print(result report.Report) {
 	if p.printed = true; p.json {
 		p.printJSON(result)
 	} else {
-		result.WriteText(os.Stdout)
+		result.WriteText(p.stdout)
 	}
 }
 
-func (p *program) printJSON(value any) {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		p.log.Error("writing to standard output", "error", err)
-	}
-}
+func (p *program) printJSON(value any) { p.stdout.JSON("", value, "\n") }

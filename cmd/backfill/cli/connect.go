@@ -10,6 +10,7 @@ import (
 	"example.com/backfill/internal/database"
 	"example.com/backfill/internal/jobfile"
 	"example.com/backfill/internal/preflight"
+	"example.com/backfill/internal/report"
 	"example.com/backfill/lag"
 	"example.com/backfill/pipeline"
 	"example.com/backfill/sinks/mongo/index"
@@ -158,14 +159,14 @@ func (c *connected) checkJob(ctx context.Context, monitor *lag.Monitor) checked 
 
 // confirm asks before something that writes, unless --yes was given.
 func (c *connected) confirm(ctx context.Context, yes bool, what string) error {
-	switch {
+	switch what = report.Plain(what); {
 	case yes:
 		c.log.Info(what)
 		return nil
 	case !c.console.CanAsk():
 		return refusedError{fmt.Errorf("%s\nThere is no terminal to ask on; pass --yes to go ahead", what)}
 	}
-	agreed, err := c.console.Ask(ctx, what+"\nGo ahead?")
+	agreed, err := c.console.Ask(ctx, what)
 	if err == nil && !agreed {
 		return refusedError{errors.New("not confirmed; nothing was written")}
 	}

@@ -60,9 +60,6 @@ func (p *program) failure(err error) report.Failure {
 		return failure
 	}
 	failure.Error = p.redact(err.Error())
-	if failure.ExitCode == exitLimit || failure.ExitCode > exitSignaled {
-		failure.Error += "; run the same command again to continue"
-	}
 	if invalid, ok := errors.AsType[*jobfile.Error](err); ok {
 		failure.Problems = invalid.Problems
 	}

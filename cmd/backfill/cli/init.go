@@ -21,8 +21,8 @@ func (p *program) initCommand() *cobra.Command {
 				return errors.New("a starter job is YAML, for its comments; with --json, name a file to write it to")
 			}
 			if p.began = true; len(args) == 0 {
-				_, err := fmt.Print(jobfile.Starter())
-				return err
+				fmt.Fprint(p.stdout, jobfile.Starter())
+				return nil
 			}
 			file, err := os.OpenFile(args[0], os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 			if err != nil {

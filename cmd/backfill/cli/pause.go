@@ -9,6 +9,7 @@ import (
 
 	"example.com/backfill/internal/report"
 	"example.com/backfill/pipeline"
+	"example.com/backfill/sinks/mongo/index"
 )
 
 func (p *program) pauseCommand() *cobra.Command {
@@ -39,9 +40,14 @@ func (c *connected) awaitPause(ctx context.Context) (string, error) {
 			return fmt.Sprintf("Job %s is paused. Nothing is running it, and a run will wait for `backfill resume`.", c.job.Name), nil
 		}
 		for _, hold := range checkpoint.Holds {
-			if hold.Guard == pipeline.ManualGuard {
-				return fmt.Sprintf("Job %s is paused, and %s starts no more writes until `backfill resume`.", c.job.Name, lease.Owner), nil
+			if hold.Guard != pipeline.ManualGuard {
+				continue
 			}
+			message := fmt.Sprintf("Job %s is paused, and %s starts no more writes until `backfill resume`.", c.job.Name, lease.Owner)
+			if checkpoint.Phase == index.Phase {
+				message += " An index build that has begun cannot be paused, and goes on."
+			}
+			return message, nil
 		}
 		select {
 		case <-time.After(100 * time.Millisecond):

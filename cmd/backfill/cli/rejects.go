@@ -2,9 +2,7 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +23,7 @@ func (p *program) rejectsCommand() *cobra.Command {
 			return list.end(c.listRejects(ctx, list))
 		})
 	})
-	command.Flags().BoolVar(&skipped, "skipped", false, "scan for the documents that the job skips, and list those instead")
+	command.Flags().BoolVar(&skipped, "skipped", false, "scan for the documents that the job skips, and list those")
 	return command
 }
 
@@ -67,19 +65,19 @@ func (l *listing) add(findings []pipeline.Finding) {
 			l.print(document)
 			continue
 		}
+		separator := ""
 		if l.printed {
-			fmt.Print(",")
+			separator = ","
 		}
 		l.open()
-		encoded, _ := json.Marshal(document) // its key is JSON that this process wrote
-		_, _ = os.Stdout.Write(encoded)
+		l.stdout.JSON(separator, document, "")
 	}
 }
 
 func (l *listing) open() {
 	if !l.printed {
 		// A job's name needs no escaping.
-		fmt.Printf(`{"type":%q,"job":%q,"documents":[`, l.kind, l.job.Name)
+		fmt.Fprintf(l.stdout, `{"type":%q,"job":%q,"documents":[`, l.kind, l.job.Name)
 	}
 	l.printed = true
 }
@@ -88,9 +86,9 @@ func (l *listing) end(err error) error {
 	switch {
 	case l.json && (err == nil || l.printed):
 		l.open()
-		fmt.Printf(`],"count":%d,"complete":%t}`+"\n", l.count, err == nil)
+		fmt.Fprintf(l.stdout, `],"count":%d,"complete":%t}`+"\n", l.count, err == nil)
 	case err == nil && l.count == 0:
-		fmt.Fprintln(l.console, "There are none.")
+		l.console.Say("", "There are no such documents.")
 	}
 	return err
 }

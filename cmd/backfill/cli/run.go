@@ -45,10 +45,10 @@ func (c *connected) describeRun(found checked, maxDocs int64) (string, error) {
 	}
 	what := fmt.Sprintf("Job %s will %s on %s: %s", c.job.Name, verb, c.collection(), strings.Join(actions, ", "))
 	if maxDocs > 0 {
-		what += "; at most " + report.Documents(maxDocs) + " this time"
+		what += "; at most " + report.Counted(maxDocs, "document") + " this time"
 	}
 	if c.job.Update != nil && !c.job.Update.Journal {
 		what += "; the journal is off, so this cannot be undone"
 	}
-	return report.Plain(what) + ".", nil
+	return what + ".", nil
 }

@@ -28,9 +28,10 @@ func watchSignals(log *slog.Logger) context.Context {
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
 	go func() {
-		stop(signalError{(<-signals).(syscall.Signal)})
-		log.Info("stopping after the writes in flight; signal again to exit at once")
-		os.Exit(signalError{(<-signals).(syscall.Signal)}.exitCode())
+		first := signalError{(<-signals).(syscall.Signal)}
+		go func() { os.Exit(signalError{(<-signals).(syscall.Signal)}.exitCode()) }()
+		log.Info("stopping once any writes in flight are saved; signal again to exit at once")
+		stop(first)
 	}()
 	return ctx
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func (p *program) statusCommand() *cobra.Command {
-	return p.jobCommand("status", "Show the job's state, owner, progress and holds, from any machine", func(ctx context.Context, path string) error {
+	return p.jobCommand("status", "Show the job's state, owner, progress and holds", func(ctx context.Context, path string) error {
 		return p.withJob(ctx, path, func(c *connected) error {
 			status, err := c.status(ctx)
 			if err == nil {

@@ -27,9 +27,9 @@ func (p *program) undoCommand() *cobra.Command {
 
 func describeUndo(c *connected, found checked) (string, error) {
 	what := fmt.Sprintf("Job %s will take back %s on %s, leaving fields that the application has changed since, and then discard its journal and checkpoint.",
-		c.job.Name, journalled(found.stored), report.Plain(c.collection()))
+		c.job.Name, journalled(found.stored), c.collection())
 	if found.stored.Unjournalled > 0 {
-		what += fmt.Sprintf(" The %s changes made with the journal off stay.", report.Count(found.stored.Unjournalled))
+		what += fmt.Sprintf(" It cannot take back %s made with the journal off.", report.Counted(found.stored.Unjournalled, "change"))
 	}
 	if len(c.job.Indexes) > 0 {
 		what += " Its indexes stay."
@@ -41,7 +41,7 @@ func describeUndo(c *connected, found checked) (string, error) {
 func journalled(c pipeline.Checkpoint) string {
 	if c.State == pipeline.StateRunning {
 		// A killed runner wrote more than it last saved.
-		return "at least " + report.Count(c.Undoable) + " changes"
+		return "at least " + report.Counted(c.Undoable, "change")
 	}
-	return report.Count(c.Undoable) + " changes"
+	return report.Counted(c.Undoable, "change")
 }

@@ -22,10 +22,12 @@ func (p *program) versionCommand() *cobra.Command {
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
-		Run: func(*cobra.Command, []string) {
-			p.print(versionReport{Type: "version", Version: version(), Go: runtime.Version()})
-		},
+		Run:   func(*cobra.Command, []string) { p.printVersion() },
 	}
+}
+
+func (p *program) printVersion() {
+	p.print(versionReport{Type: "version", Version: version(), Go: runtime.Version()})
 }
 
 // version is the one that the Go tool stamps from the checkout's tag or commit.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"strconv"
 	"sync"
 	"time"
 
@@ -33,7 +34,7 @@ func (f *writeFlags) register(command *cobra.Command) {
 	flags := command.Flags()
 	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask before writing")
 	flags.Int64Var(&f.maxDocs, "max-docs", 0, "stop after changing exactly `N` more documents")
-	flags.DurationVar(&f.runTime, "run-time", 0, "stop after this long, such as 90s or 4h")
+	flags.DurationVar(&f.runTime, "run-time", 0, "stop after the time `D`, such as 90s or 4h")
 	flags.StringVar(&f.metricsAddr, "metrics-addr", "", "serve /metrics on `HOST:PORT`")
 	command.PreRunE = func(*cobra.Command, []string) error {
 		if flags.Changed("max-docs") && f.maxDocs < 1 {
@@ -42,11 +43,19 @@ func (f *writeFlags) register(command *cobra.Command) {
 		if flags.Changed("run-time") && f.runTime <= 0 {
 			return fmt.Errorf("--run-time is %s, and must be more than 0", f.runTime)
 		}
-		if _, _, err := net.SplitHostPort(f.metricsAddr); flags.Changed("metrics-addr") && err != nil {
+		if flags.Changed("metrics-addr") && !isHostAndPort(f.metricsAddr) {
 			return fmt.Errorf("--metrics-addr is %q, and must be a host and a port, such as localhost:9464", f.metricsAddr)
 		}
 		return nil
 	}
+}
+
+func isHostAndPort(addr string) bool {
+	_, port, err := net.SplitHostPort(addr)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	return err == nil
 }
 
 // operation is what tells one writing command from another.
@@ -69,7 +78,10 @@ func (p *program) write(ctx context.Context, path string, flags writeFlags, op o
 	}
 	if err == nil && summary.Rejected > 0 {
 		err = leftOutError{fmt.Errorf("%s set aside; `backfill rejects` says why, and running again retries them",
-			report.Documents(summary.Rejected))}
+			report.Counted(summary.Rejected, "document"))}
+	}
+	if code := exitCode(err); code == exitLimit || code > exitSignaled {
+		err = fmt.Errorf("%w; run the same command again to continue", err)
 	}
 	failure := p.failure(err)
 	summary.Type, summary.ExitCode, summary.Error = "summary", failure.ExitCode, failure.Error
@@ -133,11 +145,10 @@ func (c *connected) watch(ctx context.Context, monitor *lag.Monitor, status func
 	var polling sync.WaitGroup
 	polling.Go(func() { monitor.Run(ctx) })
 	stopBar := c.console.ShowProgress(status)
-	stopLines := console.Every(console.LineEvery, func() {
-		if c.json {
-			c.printJSON(status())
-		}
-	})
+	stopLines := func() {}
+	if c.json {
+		stopLines = console.Every(console.LineEvery, func() { c.printJSON(status()) })
+	}
 	return func() {
 		stopLines()
 		stopBar()
