@@ -2,7 +2,6 @@
 package e2e
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -49,8 +48,12 @@ func (j *Job) Write(body string) {
 	if !strings.Contains(body, "guards:") {
 		body += "\nguards: { kafka: none, database: { min_free_disk: 1MiB } }\n"
 	}
-	head := fmt.Sprintf("version: 1\nname: test\nsource: { uri: %q, database: %q, collection: %q, filter: %s }\nstate: { database: %q, lease: %s }\n",
-		j.URI, j.Coll.Database().Name(), j.Coll.Name(), cmp.Or(j.Filter, "{}"), j.State.Name(), j.Lease)
+	filter := ""
+	if j.Filter != "" {
+		filter = ", filter: " + j.Filter
+	}
+	head := fmt.Sprintf("version: 1\nname: test\nsource: { uri: %q, database: %q, collection: %q%s }\nstate: { database: %q, lease: %s }\n",
+		j.URI, j.Coll.Database().Name(), j.Coll.Name(), filter, j.State.Name(), j.Lease)
 	if err := os.WriteFile(j.Path, []byte(head+body), 0o600); err != nil {
 		j.t.Fatal(err)
 	}
