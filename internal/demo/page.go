@@ -1,0 +1,49 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"example.com/backfill/internal/report"
+	"example.com/backfill/pipeline/mongodb"
+	"example.com/backfill/sinks/mongo/index"
+)
+
+// page is what one query returned, and what the server's explain says that it cost.
+type page struct {
+	index.Cost
+	keys []bson.ObjectID
+}
+
+// showPage runs and explains the first page by oid of the orders that match filter.
+func (s *stage) showPage(ctx context.Context, filter bson.M) (p page, err error) {
+	filter["oid"] = bson.M{"$gt": ""}
+	query := index.Query{Limit: pageSize}
+	var filterErr, sortErr error
+	query.Filter, filterErr = bson.Marshal(filter)
+	query.Sort, sortErr = bson.Marshal(bson.M{"oid": 1})
+	if err := errors.Join(filterErr, sortErr); err != nil {
+		return p, err
+	}
+	if p.Cost, err = query.Measure(ctx, &mongodb.Collection{Client: s.client, Database: database, Name: collection}); err != nil {
+		return p, err
+	}
+	cursor, err := s.orders.Find(ctx, query.Filter, options.Find().SetSort(query.Sort).SetLimit(pageSize))
+	if err != nil {
+		return p, err
+	}
+	defer cursor.Close(ctx)
+	for cursor.Next(ctx) {
+		p.keys = append(p.keys, cursor.Current.Lookup("_id").ObjectID())
+	}
+	fmt.Printf("  %s\n", p)
+	return p, cursor.Err()
+}
+
+func (p page) String() string {
+	return fmt.Sprintf("%s: %s examined, %s, %d ms", report.Counted(p.Returned, "order"), report.Counted(p.Keys, "index key"), report.Counted(p.Seeks, "seek"), p.Millis)
+}
