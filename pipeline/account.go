@@ -37,9 +37,7 @@ func (r *Runner) putEntry(ctx context.Context, entry Entry) error {
 		if err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(ctx, r.lease.writeTime())
-		defer cancel()
-		return r.cfg.Journal.Put(ctx, entry, fence)
+		return r.lease.attempt(ctx, func(ctx context.Context) error { return r.cfg.Journal.Put(ctx, entry, fence) })
 	})
 }
 

@@ -37,6 +37,7 @@ type batch struct {
 	named []Key
 	// rereads counts, by key, how often a document has had to be read again.
 	rereads map[Key]int
+	skipped map[Key]bool
 }
 
 func newBatch(serial int, page Page, bytes int) *batch {
@@ -49,6 +50,7 @@ func newBatch(serial int, page Page, bytes int) *batch {
 		records:  page.Records,
 		refs:     page.Refs,
 		rereads:  map[Key]int{},
+		skipped:  map[Key]bool{},
 	}
 	for _, ref := range page.Refs {
 		b.named = append(b.named, ref.Key)
@@ -68,10 +70,24 @@ func (p Page) bytes() (total int) {
 
 func (c Change) bytes() int { return len(c.Key) + len(c.Edit) + len(c.Condition) }
 
-// judge returns the changes that records need, and books the rest.
+func (b *batch) unjudged() bool { return len(b.records) > 0 || len(b.refs) > 0 }
+
+func (b *batch) judgeSome(transformer Transformer) {
+	records := b.records
+	b.records = nil
+	b.changes = b.judge(transformer, records)
+}
+
+// judge returns the changes that records need, and books the rest. A change may be far larger
+// than its document, so records beyond a write's worth go back into the batch.
 func (b *batch) judge(transformer Transformer, records []Record) []Change {
 	var changes []Change
+	bytes := 0
 	for i, record := range records {
+		if bytes > batchBytes {
+			b.records = append(b.records, records[i:]...)
+			break
+		}
 		_, seen := b.rereads[record.Key]
 		if !seen && (record.Data != nil || record.Problem != "") {
 			b.counts.Matched++
@@ -81,12 +97,14 @@ func (b *batch) judge(transformer Transformer, records []Record) []Change {
 			b.reject(Finding{record.Key, problem})
 			continue
 		}
-		if verdict.Skip != "" && !seen {
+		if verdict.Skip != "" && (!seen || !b.skipped[record.Key]) {
+			b.skipped[record.Key] = true
 			b.counts.Skipped++
 			b.skips = append(b.skips, Finding{record.Key, verdict.Skip})
 		}
 		if verdict.Edit != nil {
 			changes = append(slices.Grow(changes, len(records)-i), Change{Ref: record.Ref, Edit: verdict.Edit, Condition: verdict.Condition})
+			bytes += changes[len(changes)-1].bytes()
 		}
 	}
 	return changes

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -45,16 +46,12 @@ func (r *Runner) survey(ctx context.Context, job Job) error {
 		c.rewind(PhaseRecheck)
 		c.moveCursor(PhaseCatchUp, func(cursor *Cursor) { cursor.Position, cursor.AsOf = from, extent.At })
 	})
-	return nil
+	// Reads that follow a durable write see all that came before it, and so before extent.At.
+	return r.Save(ctx)
 }
 
-// feedNow also writes to the database, since an idle feed moves past a position only then.
 func (r *Runner) feedNow(ctx context.Context, feed Feed) (Position, error) {
-	now, err := retrying(ctx, r.retrier, "reading the change stream's position", feed.Now)
-	if err != nil {
-		return nil, err
-	}
-	return now, r.Save(ctx)
+	return retrying(ctx, r.retrier, "reading the change stream's position", feed.Now)
 }
 
 // forgoCatchUp drops what an earlier run had caught up with, which proves nothing by halves.
@@ -88,7 +85,7 @@ func (r *Runner) scanAndCatchUp(ctx context.Context, job Job) error {
 	group, ctx := errgroup.WithContext(ctx)
 	scanned := make(chan struct{})
 	wait := r.roundTime()
-	if r.cursor(PhaseScan).Position != nil {
+	if at := r.cursor(PhaseScan).Position; at != nil && !bytes.Equal(at, r.Snapshot().End) {
 		// The feed has stood still since the last run.
 		wait = 0
 	}
@@ -122,14 +119,22 @@ func (r *Runner) scanAndCatchUp(ctx context.Context, job Job) error {
 func (r *Runner) round(ctx context.Context, job Job, scanned bool) (finished bool, err error) {
 	// Taken first, so that the feed passes our writes to these keys while it still leaves them out.
 	through := r.cursor(PhaseScan).Position
+	began, begun := time.Now(), r.cursor(PhaseRecheck).Position != nil
 	if err := r.advanceFeed(ctx, job); err != nil {
 		return false, err
 	}
 	if scanned {
 		through = r.Snapshot().RecheckEnd
 	}
-	recheck := &timeBoxed{Source: scanSource{job.Scanner, through}, deadline: time.Now().Add(r.roundTime())}
-	err = r.run(ctx, pass{phase: PhaseRecheck, source: recheck, task: job.Task})
+	var source Source = scanSource{job.Scanner, through}
+	recheck := &timeBoxed{Source: source, deadline: time.Now().Add(r.roundTime())}
+	// Where the feed outruns us, more rounds would each be longer than the last, or start the
+	// recheck over for ever. The recheck can finish without it.
+	lost := begun && r.cursor(PhaseRecheck).Position == nil
+	if outrun := lost || time.Since(began) > r.roundTime(); !scanned || !outrun {
+		source = recheck
+	}
+	err = r.run(ctx, pass{phase: PhaseRecheck, source: source, task: job.Task})
 	return !recheck.cut, err
 }
 
@@ -152,6 +157,10 @@ func (r *Runner) changesUntilNow(ctx context.Context, feed Feed, ignore Span) (S
 	if err != nil {
 		return nil, err
 	}
+	// An idle feed moves past a position only once something is written.
+	if err := r.Save(ctx); err != nil {
+		return nil, err
+	}
 	return feed.Changes(until, ignore), nil
 }
 
@@ -168,10 +177,8 @@ func (r *Runner) mend(ctx context.Context, job Job, changes Source) error {
 // watch finds out whether the application is still writing documents that need mending.
 func (r *Runner) watch(ctx context.Context, job Job) error {
 	r.enter(PhaseCatchUp)
-	select {
-	case <-time.After(watchTime):
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	if err := sleep(ctx, watchTime); err != nil {
+		return err
 	}
 	stream, err := r.changesUntilNow(ctx, job.Feed, Span{})
 	if err != nil {

@@ -43,7 +43,7 @@ func (f *flow) run(ctx context.Context) error {
 		group.Go(func() error {
 			defer transformers.Done()
 			for b := range read {
-				b.changes, b.records = b.judge(f.task.Transformer, b.records), nil
+				b.judgeSome(f.task.Transformer)
 				if err := send(ctx, judged, b); err != nil {
 					return err
 				}
@@ -106,6 +106,17 @@ func (f *flow) readPage(ctx context.Context, after Position) (page Page, bytes i
 		return nil
 	})
 	return page, bytes, err
+}
+
+// refill replaces a batch's changes with its next ones.
+func (f *flow) refill(ctx context.Context, b *batch) (err error) {
+	if len(b.records) > 0 {
+		b.judgeSome(f.task.Transformer)
+		return nil
+	}
+	b.readAt = time.Now()
+	b.changes, b.refs, err = f.load(ctx, b, b.refs)
+	return err
 }
 
 // load reads as many of refs as fit in a batch, and returns their changes and the other refs.

@@ -63,11 +63,11 @@ func inspect(ctx context.Context, source Source, task Task, pace Pace, retrier *
 			visiting.Lock()
 			err := visit(Sighting{Counts: b.counts, Changes: b.changes, Rejects: b.rejects, Skips: b.skips})
 			visiting.Unlock()
-			if err != nil || len(b.refs) == 0 {
+			if err != nil || !b.unjudged() {
 				return err
 			}
 			b.counts, b.rejects, b.skips = Counts{}, nil, nil
-			if b.changes, b.refs, err = f.load(ctx, b, b.refs); err != nil {
+			if err = f.refill(ctx, b); err != nil {
 				return err
 			}
 		}

@@ -31,6 +31,9 @@ type Step struct {
 
 // Run starts or continues the job. It returns nil at the end, even if documents were rejected.
 func (r *Runner) Run(ctx context.Context, job Job) error {
+	if job.Follow && (job.Feed == nil || !job.CatchUp) {
+		return refuse("a job can follow changes only with catch-up and a change stream; turn follow off")
+	}
 	return r.holdJob(ctx, job, func(ctx context.Context) (State, error) {
 		if err := r.retryRejects(ctx, job.Task); err != nil {
 			return "", err
@@ -48,7 +51,7 @@ func (r *Runner) Run(ctx context.Context, job Job) error {
 		switch {
 		case job.Follow:
 			return "", r.follow(ctx, job)
-		case job.Feed != nil && r.Snapshot().Mended() > mended:
+		case job.CatchUp && job.Feed != nil && r.Snapshot().Mended() > mended:
 			return StateComplete, r.watch(ctx, job)
 		}
 		return StateComplete, nil

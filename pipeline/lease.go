@@ -22,6 +22,8 @@ type tenure struct {
 	lease    Lease
 	sentAt   time.Time // when the last successful renewal was sent
 	renewals chan struct{}
+	// doubtUntil is when the last write that got no answer can no longer land.
+	doubtUntil time.Time
 }
 
 func newTenure(lease Lease, ttl time.Duration, sentAt time.Time) *tenure {
@@ -65,6 +67,37 @@ func (t *tenure) wait(ctx context.Context, heedPause bool) (fence time.Time, err
 	}
 }
 
+// attempt gives one fenced write its time. One that fails may still be on its way, and would apply
+// if its documents were put back as they were, as undo puts them.
+func (t *tenure) attempt(ctx context.Context, write func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, t.writeTime())
+	defer cancel()
+	lastChance := time.Now().Add(t.ttl)
+	err := write(ctx)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err != nil && lastChance.After(t.doubtUntil) {
+		t.doubtUntil = lastChance
+	}
+	return err
+}
+
+// doubt is how much longer an attempt that failed could land.
+func (t *tenure) doubt() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return max(0, time.Until(t.doubtUntil))
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
 func (t *tenure) status() (savedAt time.Time, holds []Hold) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -78,8 +111,8 @@ func (t *tenure) status() (savedAt time.Time, holds []Hold) {
 
 // acquire takes the lease. It waits out a holder that has stopped renewing, and refuses a live one.
 func (r *Runner) acquire(ctx context.Context) (*tenure, error) {
-	var first Lease
-	for {
+	var last Lease
+	for renewals := 0; ; {
 		sentAt := time.Now()
 		lease, err := retrying(ctx, r.retrier, "taking the lease", func(ctx context.Context) (Lease, error) {
 			return r.cfg.Store.Acquire(ctx, r.cfg.Owner, r.cfg.Lease)
@@ -94,19 +127,30 @@ func (r *Runner) acquire(ctx context.Context) (*tenure, error) {
 		switch {
 		case err != nil:
 			return nil, err
-		case first.Epoch == 0:
-			first = lease
+		case last.Epoch == 0:
 			r.cfg.Log.Info("the job has a lease; waiting to see whether its holder is alive",
 				"holder", lease.Owner, "expires_in", lease.ExpiresAt.Sub(lease.Now).Round(time.Second))
-		case lease.ExpiresAt.After(first.ExpiresAt) && checkpoint.State == StateRunning:
-			return nil, fmt.Errorf("%w: %s; stop it first, or watch it with `backfill status`", ErrHeld, lease.Owner)
+		case lease.ExpiresAt.After(last.ExpiresAt) && checkpoint.State == StateRunning:
+			// One renewal may have been on its way when its sender died.
+			if renewals++; renewals > 1 {
+				return nil, fmt.Errorf("%w: %s; stop it first, or watch it with `backfill status`", ErrHeld, lease.Owner)
+			}
 		}
-		select {
-		case <-time.After(100 * time.Millisecond):
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+		last = lease
+		if err := sleep(ctx, 100*time.Millisecond); err != nil {
+			return nil, err
 		}
 	}
+}
+
+// tend retries a write that the store cannot fence, and starts it only under a fresh lease.
+func (r *Runner) tend(ctx context.Context, what string, write func(context.Context) error) error {
+	return r.retrier.do(ctx, what, func() error {
+		if _, err := r.lease.wait(ctx, false); err != nil {
+			return err
+		}
+		return write(ctx)
+	})
 }
 
 // permit waits until both the lease and the gate allow a write, and takes credit for up to want.

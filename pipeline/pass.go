@@ -88,31 +88,3 @@ func (s *timeBoxed) Read(ctx context.Context, after Position, limit Limit) (Page
 	}
 	return page, err
 }
-
-// rejectSource names the documents that were set aside.
-type rejectSource struct {
-	rejects Rejects
-}
-
-func (s rejectSource) Read(ctx context.Context, after Position, limit Limit) (Page, error) {
-	rejects, err := s.rejects.List(ctx, Key(after), limit.Keys)
-	page := Page{Examined: len(rejects), Next: after, Last: len(rejects) == 0}
-	for _, reject := range rejects {
-		page.Refs = append(page.Refs, Ref{Key: reject.Key})
-		page.Next = Position(reject.Key)
-	}
-	return page, err
-}
-
-// retryRejects tries every rejected document again, and lets go of those that are right or gone.
-func (r *Runner) retryRejects(ctx context.Context, task Task) error {
-	if r.Snapshot().Rejected == 0 {
-		return nil
-	}
-	r.enter(PhaseRetry)
-	r.update(func(c *Checkpoint) { c.rewind(PhaseRetry) })
-	if err := r.run(ctx, pass{phase: PhaseRetry, source: rejectSource{r.cfg.Rejects}, task: task}); err != nil {
-		return err
-	}
-	return r.countRejects(ctx)
-}

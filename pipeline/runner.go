@@ -58,9 +58,9 @@ type Runner struct {
 	retrier    *retrier
 	quota      *quota
 	writeSizer *sizer
-	// saving is held for the length of a save.
-	saving chan struct{}
-	serial int64
+	// saving is held for the length of a save, and counting for that of a count of the rejects.
+	saving, counting chan struct{}
+	serial           int64
 
 	mu         sync.Mutex
 	lease      *tenure
@@ -85,6 +85,7 @@ func NewRunner(cfg Config) *Runner {
 		// A tenth of the time that a write is allowed, so that a slower moment is no failure.
 		writeSizer: newSizer(cfg.Pace.BatchSize, cfg.Lease/30),
 		saving:     make(chan struct{}, 1),
+		counting:   make(chan struct{}, 1),
 	}
 }
 
@@ -182,7 +183,6 @@ func (r *Runner) release(ctx context.Context, state State, cause error) error {
 	if errors.Is(cause, ErrHeld) {
 		return cause
 	}
-	ttl := time.Duration(0)
 	r.update(func(c *Checkpoint) {
 		switch {
 		case cause == nil:
@@ -192,14 +192,11 @@ func (r *Runner) release(ctx context.Context, state State, cause error) error {
 		default:
 			c.State, c.Detail = StateFailed, cause.Error()
 		}
-		// An unanswered write may yet land, so the next runner must wait until it cannot.
-		if r.settled && len(c.Account.Open) > 0 {
-			ttl = r.cfg.Lease
-		}
 	})
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), r.cfg.Lease)
 	defer cancel()
-	err := r.retrier.do(ctx, "saving the checkpoint", func() error { return r.save(ctx, ttl) })
+	// An unanswered write may yet land, so the next runner must wait until it cannot.
+	err := r.retrier.do(ctx, "saving the checkpoint", func() error { return r.save(ctx, r.lease.doubt()) })
 	if err != nil && cause != nil {
 		r.cfg.Log.Warn("the last checkpoint could not be saved; the next run goes on from the one before", "error", err)
 		return cause
@@ -264,12 +261,4 @@ func (r *Runner) save(ctx context.Context, ttl time.Duration) error {
 		r.prune(ctx, checkpoint.Account)
 	}
 	return nil
-}
-
-func (r *Runner) countRejects(ctx context.Context) error {
-	count, err := retrying(ctx, r.retrier, "counting rejects", r.cfg.Rejects.Count)
-	if err == nil {
-		r.update(func(c *Checkpoint) { c.Rejected = count })
-	}
-	return err
 }

@@ -8,7 +8,7 @@ import (
 // Lease is a job's stored row: who runs it, and the last checkpoint. Its times are the store's.
 type Lease struct {
 	Owner string
-	// Epoch grows with each change of owner, and is 0 for a job that never ran.
+	// Epoch grows with each Acquire, and is 0 for a job that never ran.
 	Epoch      int64
 	ExpiresAt  time.Time
 	SavedAt    time.Time
@@ -30,10 +30,11 @@ func (l Lease) ManualHold() []Hold {
 // Store keeps one job's lease and checkpoint. Each write is durable when it returns.
 type Store interface {
 	Load(ctx context.Context) (Lease, error)
-	// Acquire takes the lease if it has expired or is owner's already. Otherwise it returns ErrHeld.
+	// Acquire takes the lease in a new epoch if it has expired or is owner's already. Otherwise it
+	// returns ErrHeld.
 	Acquire(ctx context.Context, owner string, ttl time.Duration) (Lease, error)
-	// Save stores a checkpoint and makes the lease last for ttl from now. It returns ErrHeld if
-	// the epoch has moved on, and ignores a serial lower than one it has stored in this epoch.
+	// Save stores a checkpoint and makes the lease last for ttl from now. It stores nothing and
+	// returns ErrHeld if the epoch has moved on, or if it has stored a higher serial in this epoch.
 	Save(ctx context.Context, epoch, serial int64, checkpoint []byte, ttl time.Duration) (Lease, error)
 }
 

@@ -20,7 +20,7 @@ func (r *Runner) Undo(ctx context.Context, target Target, task Task) error {
 			if err := r.Save(ctx); err != nil {
 				return "", err
 			}
-			if err := r.retrier.do(ctx, "clearing rejects", func() error { return r.cfg.Rejects.Drop(ctx) }); err != nil {
+			if err := r.tend(ctx, "clearing rejects", r.cfg.Rejects.Drop); err != nil {
 				return "", err
 			}
 		}
@@ -59,10 +59,11 @@ func (r *Runner) discard(ctx context.Context) error {
 	if !r.Snapshot().Account.Discard {
 		return nil
 	}
-	err := r.retrier.do(ctx, "discarding the journal", func() error {
-		if _, err := r.lease.wait(ctx, false); err != nil {
-			return err
-		}
+	// An entry that arrived after this would pass for one of the next run's.
+	if err := sleep(ctx, r.lease.doubt()); err != nil {
+		return err
+	}
+	err := r.tend(ctx, "discarding the journal", func(ctx context.Context) error {
 		if err := r.cfg.Journal.Drop(ctx); err != nil {
 			return err
 		}

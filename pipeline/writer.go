@@ -31,13 +31,12 @@ type writer struct {
 }
 
 func (w *writer) consume(ctx context.Context, b *batch) error {
-	for len(b.changes) > 0 || len(b.refs) > 0 {
+	for len(b.changes) > 0 || b.unjudged() {
 		var err error
 		if len(b.changes) > 0 {
 			err = w.writeSome(ctx, b)
 		} else {
-			b.readAt = time.Now()
-			b.changes, b.refs, err = w.flow.load(ctx, b, b.refs)
+			err = w.flow.refill(ctx, b)
 		}
 		if err != nil {
 			return err
@@ -65,6 +64,8 @@ func (w *writer) writeSome(ctx context.Context, b *batch) error {
 		return err
 	}
 
+	// Until the outcome is known, other writers must take it that every change was made.
+	used = len(changes)
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	entry := w.openEntry(Entry{Phase: w.phase, Changes: changes, Keep: w.flow.task.Undoable, Indexed: w.flow.task.Once})
@@ -76,12 +77,13 @@ func (w *writer) writeSome(ctx context.Context, b *batch) error {
 		return err
 	}
 	b.reject(result.Rejects...)
-	used = result.Changed
-	if !result.Exact || used < len(changes) {
-		if used, err = w.sortOut(ctx, b, entry, result); err != nil {
+	changed := result.Changed
+	if !result.Exact || changed < len(changes) {
+		if changed, err = w.sortOut(ctx, b, entry, result); err != nil {
 			return err
 		}
 	}
+	used = changed
 	w.closeEntry(entry, granted, used)
 	return nil
 }
@@ -128,10 +130,12 @@ func (w *writer) send(ctx context.Context, changes []Change) (result Result, err
 		if err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(ctx, w.lease.writeTime())
-		defer cancel()
 		began := time.Now()
-		if result, err = w.flow.task.Sink.Write(ctx, changes, fence); err != nil {
+		err = w.lease.attempt(ctx, func(ctx context.Context) (err error) {
+			result, err = w.flow.task.Sink.Write(ctx, changes, fence)
+			return err
+		})
+		if err != nil {
 			unanswered = true
 			w.writeSizer.failed()
 			return err
@@ -152,7 +156,7 @@ func (w *writer) send(ctx context.Context, changes []Change) (result Result, err
 // sortOut follows a write that may have missed some documents. It corrects the journal, queues
 // the missed ones to be read again, and returns the number changed.
 func (w *writer) sortOut(ctx context.Context, b *batch, entry Entry, result Result) (int, error) {
-	fates, err := w.audit(ctx, entry.Changes)
+	fates, err := w.finalFates(ctx, entry.Changes)
 	if err != nil {
 		return 0, err
 	}
@@ -185,43 +189,19 @@ func (w *writer) sortOut(ctx context.Context, b *batch, entry Entry, result Resu
 	return landed, err
 }
 
-// fileRejects stores the batch's rejects, and lets go of earlier ones that are now right.
-func (w *writer) fileRejects(ctx context.Context, b *batch) error {
-	var cleared []Key
-	if len(b.named) > 0 && w.phase != PhaseUndo && w.Snapshot().Rejected > 0 {
-		still := map[Key]bool{}
-		for _, reject := range b.rejects {
-			still[reject.Key] = true
-		}
-		cleared = slices.DeleteFunc(b.named, func(key Key) bool { return still[key] })
+// finalFates waits out attempts that may be on their way, if their landing would matter: to a
+// change that is about to leave the journal, or to a document that undo goes on to change again.
+func (w *writer) finalFates(ctx context.Context, changes []Change) ([]Fate, error) {
+	doubt := w.lease.doubt()
+	fates, err := w.audit(ctx, changes)
+	missed := slices.ContainsFunc(fates, func(fate Fate) bool { return fate != Applied })
+	if err != nil || doubt == 0 || !missed && w.phase != PhaseUndo {
+		return fates, err
 	}
-	if len(cleared) == 0 && len(b.rejects) == 0 {
-		return nil
+	if err := sleep(ctx, doubt); err != nil {
+		return nil, err
 	}
-	err := w.retrier.do(ctx, "storing rejects", func() error { return w.cfg.Rejects.Update(ctx, cleared, b.rejects) })
-	if err != nil {
-		return err
-	}
-	if err := w.countRejects(ctx); err != nil || w.phase != PhaseScan {
-		return err
-	}
-	return w.checkRejectShare(b)
-}
-
-// minRejects is how many rejects it takes before their share says anything about the job.
-const minRejects = 500
-
-func (w *writer) checkRejectShare(b *batch) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	counts := w.scanned
-	counts.Add(b.counts)
-	tried := max(counts.Matched-counts.Skipped, counts.Rejected)
-	if len(b.rejects) == 0 || w.cfg.MaxRejects == 0 || counts.Rejected < minRejects || float64(counts.Rejected) < w.cfg.MaxRejects*float64(tried) {
-		return nil
-	}
-	return fmt.Errorf("%d of %d documents were rejected, so the job looks wrong (one reason: %s); "+
-		"`backfill rejects` lists them, and guards.max_rejects sets this limit", counts.Rejected, tried, b.rejects[0].Reason)
+	return w.audit(ctx, changes)
 }
 
 // fitting is how many of the first n changes fit in one write.

@@ -99,6 +99,12 @@ func (j *Journal) Prune(ctx context.Context, from, to pipeline.EntryID) error {
 	})
 }
 
+// Drop implements pipeline.Journal.
+func (j *Journal) Drop(ctx context.Context) error {
+	j.hasIndex.Store(false)
+	return j.table.Drop(ctx)
+}
+
 // Size is the journal's size in bytes, without its index.
 func (j *Journal) Size(ctx context.Context) (int64, error) {
 	stats, err := j.coll.Stats(ctx)

@@ -1,0 +1,68 @@
+package pipeline_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"os"
+	"reflect"
+	"testing"
+	"time"
+
+	"example.com/backfill/pipeline"
+)
+
+// These formats are in users' databases. A change to one needs a new version number.
+
+func TestCheckpointFormat(t *testing.T) {
+	at := time.Date(2025, 3, 4, 5, 6, 7, 0, time.UTC)
+	want := pipeline.Checkpoint{
+		Version: 1, Fingerprint: "abc", Target: pipeline.Target{Name: "shop.orders", ID: "uuid"}, StartedAt: at,
+		State: pipeline.StateRunning, Phase: pipeline.PhaseCatchUp, Detail: "detail",
+		End: []byte{1}, RecheckEnd: []byte{2}, Total: 9007199254740993,
+		Cursors: map[pipeline.Phase]pipeline.Cursor{
+			pipeline.PhaseScan:    {Position: []byte{0, 255}, Counts: pipeline.Counts{Examined: 5, Matched: 4, Skipped: 3, Rejected: 2, Changed: 1}},
+			pipeline.PhaseCatchUp: {AsOf: at},
+			pipeline.PhaseRecheck: {}, pipeline.PhaseRetry: {}, pipeline.PhaseRepair: {}, pipeline.PhaseUndo: {},
+		},
+		Filled: true, Rejected: 6, Undoable: 7, Unjournalled: 8, Undoing: true, Notes: map[string]string{"index": "building"},
+		Holds: []pipeline.Hold{{Guard: "lag", Subject: "group", Reason: "behind", Since: at}}, Rate: 1.5,
+		Account: pipeline.Account{Ledger: []byte("{}"), Next: 11, Open: []pipeline.EntryID{9}, Discard: true},
+	}
+	golden, err := os.ReadFile("testdata/checkpoint-1.json")
+	expect(t, err, nil)
+	got, err := pipeline.ParseCheckpoint(golden)
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("read %+v, %v\nwant %+v", got, err, want)
+	}
+	var compact bytes.Buffer
+	expect(t, json.Compact(&compact, golden), nil)
+	written, err := json.Marshal(want)
+	expect(t, err, nil)
+	equal(t, "written", string(written), compact.String())
+}
+
+func TestJournalFormat(t *testing.T) {
+	// The version, Snappy's length and literal tag, and then keys and edits after their lengths.
+	const golden = "\x01" + "\x0c\x2c" + "\x02k1\x03\x00\xffe" + "\x01k\x02ed"
+	want := []pipeline.Change{{Ref: pipeline.Ref{Key: "k1"}, Edit: []byte("\x00\xffe")}, {Ref: pipeline.Ref{Key: "k"}, Edit: []byte("ed")}}
+	got, err := pipeline.UnpackChanges([]byte(golden))
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("read %q, %v", got, err)
+	}
+	equal(t, "written", string(pipeline.PackChanges(want)), golden)
+}
+
+func TestNewerFormatsAreRefusedAndDamageIsAnError(t *testing.T) {
+	checkpoint := func(data string) error { _, err := pipeline.ParseCheckpoint([]byte(data)); return err }
+	entry := func(data string) error { _, err := pipeline.UnpackChanges([]byte(data)); return err }
+	for _, err := range []error{checkpoint(`{"version":2,"total":"many"}`), entry("\x02")} {
+		equal(t, "a newer format is refused", errors.As(err, new(*pipeline.RefusedError)), true)
+	}
+	for i, err := range []error{checkpoint(`{"version":1`), checkpoint(`{"version":1,"total":"many"}`),
+		entry(""), entry("\x01\x0c\x2cshort"), entry("\x01\x02\x04\x09k"), entry("\x01\x02\x04\x01k")} {
+		if err == nil {
+			t.Errorf("damage %d was accepted", i)
+		}
+	}
+}

@@ -1,0 +1,29 @@
+package mongo_test
+
+import (
+	"testing"
+
+	"example.com/backfill/internal/testserver"
+	"example.com/backfill/pipeline/mongodb"
+	"example.com/backfill/pipeline/store/mongo"
+	"example.com/backfill/pipeline/store/storetest"
+)
+
+func TestMain(m *testing.M) { testserver.Main(m) }
+
+func TestContract(t *testing.T) {
+	storetest.Run(t, func(t *testing.T) func(string) storetest.State {
+		server := testserver.SharedMongo(t)
+		database := server.Database(t).Name()
+		client, err := mongodb.Connect(t.Context(), server.URI)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(client.Close)
+		return func(job string) storetest.State {
+			store := mongo.NewStore(client, database, job)
+			return storetest.State{Store: store, Journal: store.Journal(), Rejects: store.Rejects(),
+				SetPaused: func(paused bool) error { return store.SetPaused(t.Context(), paused) }}
+		}
+	})
+}
