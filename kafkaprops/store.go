@@ -1,0 +1,145 @@
+package kafkaprops
+
+import (
+	"bytes"
+	"crypto"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pavlo-v-chernykh/keystore-go/v4"
+	"golang.org/x/text/encoding/charmap"
+	"software.sslmate.com/src/go-pkcs12"
+)
+
+const keyPasswordKey = "ssl.key.password"
+
+// store is what a JKS, PKCS12 or PEM store holds, in no order.
+type store struct {
+	keys         []crypto.PrivateKey
+	certificates []*x509.Certificate
+}
+
+// openStore goes by the content, since Java opens JKS and PKCS12 whichever type is declared.
+// Without wantKeys it leaves private keys locked.
+func (f *file) openStore(key, passwordKey string, wantKeys bool) (s store, err error) {
+	data, err := f.content(key)
+	if err != nil {
+		return s, err
+	}
+	const jksMagic, derSequence = "\xfe\xed\xfe\xed", "\x30"
+	switch {
+	case bytes.HasPrefix(data, []byte(jksMagic)):
+		s, err = f.readJKS(data, passwordKey, wantKeys)
+	case bytes.Contains(data, []byte("-----BEGIN ")):
+		s, err = f.readPEM(string(data), wantKeys)
+	case bytes.HasPrefix(data, []byte(derSequence)):
+		s, err = f.readPKCS12(data, passwordKey, wantKeys)
+	default:
+		err = errors.New("it is not JKS, PKCS12 or PEM; convert it with keytool -importkeystore -deststoretype PKCS12")
+	}
+	if err != nil {
+		return s, f.refuse(key, "cannot be used: %v", err)
+	}
+	return s, nil
+}
+
+func (f *file) readPKCS12(data []byte, passwordKey string, wantKeys bool) (store, error) {
+	password := f.get(passwordKey)
+	if trusted, err := pkcs12.DecodeTrustStore(data, password); err == nil {
+		return store{certificates: trusted}, nil
+	}
+	key, first, others, err := pkcs12.DecodeChain(data, password)
+	switch {
+	case errors.Is(err, pkcs12.ErrIncorrectPassword):
+		return store{}, fmt.Errorf("%s is wrong or missing; correct it", passwordKey)
+	case err != nil:
+		return store{}, fmt.Errorf("%w; give PEM, or a PKCS12 store that keytool made, with one password and at most one key", err)
+	case wantKeys && f.get(keyPasswordKey) != "" && f.get(keyPasswordKey) != password:
+		return store{}, fmt.Errorf("its key opens with %s, and %s differs; remove that", passwordKey, keyPasswordKey)
+	}
+	return store{keys: []crypto.PrivateKey{key}, certificates: append(others, first)}, nil
+}
+
+func (f *file) readJKS(data []byte, passwordKey string, wantKeys bool) (s store, err error) {
+	jks := keystore.New(keystore.WithOrderedAliases(), keystore.WithCaseExactAliases())
+	switch err := jks.Load(bytes.NewReader(data), f.jksPassword(passwordKey)); {
+	case err == nil:
+	case !strings.Contains(err.Error(), "invalid digest"):
+		return s, fmt.Errorf("it is damaged (%w); copy it again, as binary", err)
+	case wantKeys || f.get(passwordKey) != "": // As in Java, a trust store needs no password.
+		return s, fmt.Errorf("%s is wrong or missing; correct it", passwordKey)
+	}
+	for _, alias := range jks.Aliases() {
+		entries, _ := jks.GetPrivateKeyEntryCertificateChain(alias) // none for a trusted certificate
+		if trusted, err := jks.GetTrustedCertificateEntry(alias); err == nil {
+			entries = append(entries, trusted.Certificate)
+		}
+		for _, entry := range entries {
+			if err := s.addCertificate(entry.Content); err != nil {
+				return s, fmt.Errorf("entry %q: %w", alias, err)
+			}
+		}
+		if wantKeys && jks.IsPrivateKeyEntry(alias) {
+			key, err := f.unlockJKS(jks, alias, passwordKey)
+			if err != nil {
+				return s, err
+			}
+			s.keys = append(s.keys, key)
+		}
+	}
+	return s, nil
+}
+
+func (f *file) unlockJKS(jks keystore.KeyStore, alias, passwordKey string) (crypto.PrivateKey, error) {
+	if f.get(keyPasswordKey) != "" {
+		passwordKey = keyPasswordKey
+	}
+	entry, err := jks.GetPrivateKeyEntry(alias, f.jksPassword(passwordKey))
+	if err != nil {
+		return nil, fmt.Errorf("%s does not open its key %q; set %s to that key's password", passwordKey, alias, keyPasswordKey)
+	}
+	key, err := x509.ParsePKCS8PrivateKey(entry.PrivateKey)
+	if err != nil {
+		return nil, fmt.Errorf("its key %q is not RSA, EC or Ed25519; make another with keytool -keyalg RSA", alias)
+	}
+	return key, nil
+}
+
+// jksPassword gives a byte for each character, which the library widens to Java's two.
+func (f *file) jksPassword(key string) []byte {
+	password, _ := charmap.ISO8859_1.NewEncoder().String(f.get(key)) // Beyond Latin-1, it is reported as wrong.
+	return []byte(password)
+}
+
+func (s *store) addCertificate(der []byte) error {
+	certificate, err := x509.ParseCertificate(der)
+	if err != nil {
+		return fmt.Errorf("a certificate cannot be read (%w); replace or remove it", err)
+	}
+	s.certificates = append(s.certificates, certificate)
+	return nil
+}
+
+// chainFor returns the key's certificate and then its issuers, or nil.
+func chainFor(key crypto.PrivateKey, certificates []*x509.Certificate) (chain [][]byte) {
+	signer, ok := key.(crypto.Signer)
+	if !ok {
+		return nil
+	}
+	next := func(c *x509.Certificate) bool {
+		public, ok := c.PublicKey.(interface{ Equal(crypto.PublicKey) bool })
+		return ok && public.Equal(signer.Public())
+	}
+	for left := slices.Clone(certificates); ; {
+		i := slices.IndexFunc(left, next)
+		if i < 0 {
+			return chain
+		}
+		found := left[i]
+		chain, left = append(chain, found.Raw), slices.DeleteFunc(left, found.Equal)
+		next = func(c *x509.Certificate) bool { return bytes.Equal(c.RawSubject, found.RawIssuer) }
+	}
+}
