@@ -19,6 +19,11 @@ type KafkaOptions struct {
 	LogDirs map[int]string
 	// Properties are added to, or replace, the settings of every broker.
 	Properties map[string]string
+	// Proxied puts a Proxy before each broker, which then advertises the proxy's address.
+	Proxied bool
+
+	listeners  string // further ones, each after a comma
+	formatArgs []string
 }
 
 func (o KafkaOptions) validate() error {

@@ -24,6 +24,10 @@ type Broker struct {
 	// LogDir holds its data.
 	LogDir string
 
+	// Proxy listens at Addr, if the cluster is Proxied.
+	Proxy *Proxy
+
+	listenAddr     string
 	controllerAddr string
 	process        *process
 }
@@ -58,7 +62,7 @@ func (b *Broker) sees(ctx context.Context, others ...*Broker) error {
 
 func (k *Kafka) startBrokers(ctx context.Context, java []string, opts KafkaOptions) error {
 	for id := range opts.Brokers {
-		if err := k.addBroker(id, opts.LogDirs[id]); err != nil {
+		if err := k.addBroker(id, opts); err != nil {
 			return err
 		}
 	}
@@ -68,10 +72,10 @@ func (k *Kafka) startBrokers(ctx context.Context, java []string, opts KafkaOptio
 		config := k.workspace.path(fmt.Sprintf("broker-%d.properties", b.ID))
 		b.process = k.workspace.newProcess(fmt.Sprintf("broker-%d", b.ID), slices.Concat(java, []string{"kafka.Kafka", config}))
 		group.Go(func() error {
-			if err := writeProperties(config, k.brokerProperties(b, opts.Properties)); err != nil {
+			if err := writeProperties(config, k.brokerProperties(b, opts)); err != nil {
 				return err
 			}
-			format := slices.Concat(java, []string{"kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", config})
+			format := slices.Concat(java, []string{"kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", config}, opts.formatArgs)
 			if err := runToEnd(exec.CommandContext(groupCtx, format[0], format[1:]...)); err != nil {
 				return err
 			}
@@ -87,15 +91,22 @@ func (k *Kafka) startBrokers(ctx context.Context, java []string, opts KafkaOptio
 	return k.Nodes[0].process.await(ctx, k.servesGroups)
 }
 
-func (k *Kafka) addBroker(id int, logParent string) (err error) {
+func (k *Kafka) addBroker(id int, opts KafkaOptions) (err error) {
 	b := &Broker{ID: id, LogDir: k.workspace.path(fmt.Sprintf("broker-%d", id))}
-	if logParent != "" {
+	if logParent := opts.LogDirs[id]; logParent != "" {
 		if b.LogDir, err = k.workspace.tempDir(logParent, "kafka"); err != nil {
 			return err
 		}
 	}
-	if b.Addr, err = k.workspace.freeAddr(); err != nil {
+	if b.listenAddr, err = k.workspace.freeAddr(); err != nil {
 		return err
+	}
+	if b.Addr = b.listenAddr; opts.Proxied {
+		if b.Proxy, err = StartProxy(b.listenAddr); err != nil {
+			return err
+		}
+		k.workspace.onClose(b.Proxy.Stop)
+		b.Addr = b.Proxy.Addr
 	}
 	if b.controllerAddr, err = k.workspace.freeAddr(); err != nil {
 		return err
@@ -104,7 +115,7 @@ func (k *Kafka) addBroker(id int, logParent string) (err error) {
 	return nil
 }
 
-func (k *Kafka) brokerProperties(b *Broker, extra map[string]string) map[string]string {
+func (k *Kafka) brokerProperties(b *Broker, opts KafkaOptions) map[string]string {
 	voters := make([]string, len(k.Nodes))
 	for i, node := range k.Nodes {
 		voters[i] = fmt.Sprintf("%d@%s", node.ID, node.controllerAddr)
@@ -113,7 +124,8 @@ func (k *Kafka) brokerProperties(b *Broker, extra map[string]string) map[string]
 	properties := map[string]string{
 		"node.id":                   strconv.Itoa(b.ID),
 		"process.roles":             "broker,controller",
-		"listeners":                 "PLAINTEXT://" + b.Addr + ",CONTROLLER://" + b.controllerAddr,
+		"listeners":                 "PLAINTEXT://" + b.listenAddr + ",CONTROLLER://" + b.controllerAddr + opts.listeners,
+		"advertised.listeners":      "PLAINTEXT://" + b.Addr + opts.listeners,
 		"controller.listener.names": "CONTROLLER",
 		"controller.quorum.voters":  strings.Join(voters, ","),
 		"log.dirs":                  b.LogDir,
@@ -130,6 +142,6 @@ func (k *Kafka) brokerProperties(b *Broker, extra map[string]string) map[string]
 		"broker.heartbeat.interval.ms": "500",
 		"broker.session.timeout.ms":    "6000",
 	}
-	maps.Copy(properties, extra)
+	maps.Copy(properties, opts.Properties)
 	return properties
 }

@@ -26,6 +26,8 @@ type Proxy struct {
 	listener net.Listener
 	running  sync.WaitGroup
 
+	connections, requests atomic.Int64
+
 	mu    sync.Mutex
 	traps []*trap
 	// links ends every connection that is open now; Cut replaces it.
@@ -69,6 +71,11 @@ func (m *Mongo) Proxy(t testing.TB) (*Proxy, string) {
 	query.Set("directConnection", "true")
 	uri.Host, uri.RawQuery = p.Addr, query.Encode()
 	return p, uri.String()
+}
+
+// Counts gives the connections and requests so far. A request is whatever a client sends between two replies.
+func (p *Proxy) Counts() (connections, requests int64) {
+	return p.connections.Load(), p.requests.Load()
 }
 
 // Cut drops every open connection, with any request it holds. New ones still work.
@@ -132,6 +139,7 @@ func (p *Proxy) accept() {
 		if err != nil {
 			return
 		}
+		p.connections.Add(1)
 		p.mu.Lock()
 		ctx := p.links
 		p.mu.Unlock()
@@ -143,6 +151,7 @@ func (p *Proxy) accept() {
 type link struct {
 	client, server net.Conn
 	dropReply      atomic.Pointer[trap]
+	awaitsReply    atomic.Bool
 }
 
 func (p *Proxy) serve(ctx context.Context, client net.Conn) {
@@ -171,6 +180,9 @@ func (p *Proxy) forwardRequests(ctx context.Context, l *link) {
 		n, err := l.client.Read(buffer[old:])
 		if err != nil || ctx.Err() != nil {
 			return
+		}
+		if !l.awaitsReply.Swap(true) {
+			p.requests.Add(1)
 		}
 		data := buffer[:old+n]
 		if t := p.takeTrap(data, old); t != nil && !l.spring(ctx, t) {
@@ -209,6 +221,7 @@ func (l *link) forwardReplies(ctx context.Context) {
 			close(t.sprung)
 			return
 		}
+		l.awaitsReply.Store(false)
 		if _, err := l.client.Write(buffer[:n]); err != nil {
 			return
 		}
