@@ -3,9 +3,9 @@
 package mongodb
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -49,16 +49,18 @@ type Client struct {
 
 // Connect reaches the deployment's primary and refuses a server that is too old.
 func Connect(ctx context.Context, uri string) (*Client, error) {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
 	opts := options.Client().SetAppName("backfill").SetServerSelectionTimeout(selectionTimeout).
 		ApplyURI(uri).SetReadPreference(readpref.Primary())
-	driver, err := mongo.Connect(opts)
+	driver, err := mongo.Connect(opts.SetServerMonitor(watchHandshakes(len(opts.Hosts), giveUp)))
 	if err != nil {
 		return nil, err
 	}
 	client := &Client{Driver: driver}
 	if err := client.identify(ctx); err != nil {
 		client.Close()
-		return nil, err
+		return nil, cmp.Or(context.Cause(ctx), explainFirstContact(err))
 	}
 	return client, nil
 }
@@ -85,7 +87,7 @@ func (c *Client) identify(ctx context.Context) error {
 	c.Version = build.Version
 	switch {
 	case server.MaxWireVersion < minWireVersion:
-		return fmt.Errorf("the server is MongoDB %s, and backfill needs 5.0 or newer", build.Version)
+		return tooOld("MongoDB " + build.Version)
 	case !server.IsWritablePrimary:
 		return errors.New("the server is not a primary; list the replica set's members in the URI, without directConnection")
 	case server.Msg == "isdbgrid":
@@ -119,6 +121,13 @@ func (c *Client) Observe(at bson.Timestamp) {
 	if at.After(c.seen) {
 		c.seen = at
 	}
+}
+
+// Seen is the latest cluster time that this client has written at or been told of.
+func (c *Client) Seen() bson.Timestamp {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.seen
 }
 
 // Ask runs a command that concerns no documents, and decodes the reply into into.

@@ -37,25 +37,25 @@ func HasCode(err error, codes ...int) bool {
 
 // Classify marks the errors that a retry may cure.
 func Classify(err error) error {
-	if err == nil {
-		return nil
+	if err == nil || refusedLogin(err) {
+		return err
 	}
 	var pool driver.RetryablePoolError
 	var labeled mongo.LabeledError
 	transient := mongo.IsTimeout(err) || HasCode(err, transientCodes...) ||
 		errors.As(err, new(topology.ServerSelectionError)) || errors.As(err, &pool) ||
 		errors.As(err, &labeled) && slices.ContainsFunc([]string{"NetworkError", "RetryableError", "ResumableChangeStreamError"}, labeled.HasErrorLabel)
-	// A connection that fails for its password has the server's code; one that was cut has none.
-	if transient || errors.As(err, new(topology.ConnectionError)) && !refusedLogin(err) {
+	if transient || errors.As(err, new(topology.ConnectionError)) {
 		return pipeline.Transient(err)
 	}
 	return err
 }
 
+// refusedLogin tells a wrong password, which has the server's code, from a handshake that was cut.
 func refusedLogin(err error) bool {
 	const authenticationFailed = 18
 	var server driver.Error
-	return errors.As(err, &server) && server.Code == authenticationFailed
+	return HasCode(err, authenticationFailed) || errors.As(err, &server) && server.Code == authenticationFailed
 }
 
 // maxReason keeps a reject's reason short, since a server's message may quote a whole value.

@@ -64,6 +64,10 @@ func (c *Collection) Records(ctx context.Context, stages []bson.D, maxBytes int)
 		}
 		return !cut
 	})
+	if err == nil && len(docs) == 0 && c.UUID != "" {
+		// Or the documents of a collection that was renamed would pass for deleted.
+		err = c.CheckSame(ctx)
+	}
 	if err != nil {
 		return nil, false, err
 	}
@@ -103,15 +107,16 @@ func (c *Collection) Load(ctx context.Context, q Query, refs []pipeline.Ref, max
 			for _, record := range matches {
 				records = append(records, pipeline.Record{Ref: ref, Data: record.Data})
 			}
-		case cut:
+		case cut && len(refs) > 1:
 			rest = append(rest, ref)
 		default:
 			records = append(records, pipeline.Record{Ref: ref})
 		}
 	}
 	if len(records) == 0 && len(rest) > 0 {
-		// Only documents whose _id is equal to a ref's but spelt otherwise, such as 1.0 for 1.
-		return found, nil, nil
+		// All the room went to documents whose _id is a ref's spelt otherwise, such as 1.0 for 1.
+		records, _, err = c.Load(ctx, q, refs[:1], maxBytes)
+		return records, refs[1:], err
 	}
 	return records, rest, nil
 }
@@ -143,8 +148,8 @@ func (c *Collection) isolate(ctx context.Context, q Query, refs []pipeline.Ref, 
 }
 
 // LoadEdited reads the paths of the edits in the refs' notes, from the documents they were made for.
-func (c *Collection) LoadEdited(ctx context.Context, refs []pipeline.Ref, maxBytes int) ([]pipeline.Record, []pipeline.Ref, error) {
-	var q Query
+func (c *Collection) LoadEdited(ctx context.Context, refs []pipeline.Ref, maxBytes int, computed ...bson.RawValue) ([]pipeline.Record, []pipeline.Ref, error) {
+	q := Query{Computed: computed}
 	homes := map[string][]bson.RawValue{}
 	for _, ref := range refs {
 		edit, err := DecodeEdit(ref.Note)

@@ -14,12 +14,13 @@ import (
 // Undo is a pipeline.Loader and a pipeline.Transformer that takes back the edit in each record's
 // note. A field that no longer holds what the edit wrote is the application's, and is left.
 type Undo struct {
-	Coll *mongodb.Collection
+	Coll      *mongodb.Collection
+	SizeLimit SizeLimit
 }
 
 // Load implements pipeline.Loader.
 func (u Undo) Load(ctx context.Context, refs []pipeline.Ref, maxBytes int) ([]pipeline.Record, []pipeline.Ref, error) {
-	return u.Coll.LoadEdited(ctx, refs, maxBytes)
+	return u.Coll.LoadEdited(ctx, refs, maxBytes, u.SizeLimit.computed()...)
 }
 
 // Transform implements pipeline.Transformer.
@@ -51,6 +52,9 @@ func (u Undo) Transform(record pipeline.Record) (verdict pipeline.Verdict, err e
 	}
 	for _, field := range made.Fields {
 		back.Fields, pins = removeEmptied(doc, field, back.Fields, pins)
+	}
+	if err := u.SizeLimit.check(doc, "0", back); err != nil {
+		return pipeline.Verdict{}, err
 	}
 	return withEdit(verdict, u.Coll, doc, back, pins)
 }

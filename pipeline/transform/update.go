@@ -43,6 +43,8 @@ type Update struct {
 	fields []Field
 	marker string
 	query  mongodb.Query
+
+	sizeLimit SizeLimit
 }
 
 // NewUpdate makes the transformer for the documents that match filter. marker, if not empty, is
@@ -110,6 +112,9 @@ func (u *Update) Transform(record pipeline.Record) (verdict pipeline.Verdict, er
 	}
 	if u.query.Whole {
 		pins = mongodb.Pins{{Value: withoutComputed(doc)}}
+	}
+	if err := u.sizeLimit.check(doc, strconv.Itoa(computed), edit); err != nil {
+		return pipeline.Verdict{}, err
 	}
 	return withEdit(verdict, u.coll, doc, edit, pins)
 }

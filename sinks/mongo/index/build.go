@@ -88,6 +88,11 @@ func (b Builder) ensure(ctx context.Context, r *pipeline.Runner, outcome *Outcom
 		return err
 	}
 	outcome.Name = found.Name
+	// createIndexes gets no deadline, since the server would take that as the time at which to
+	// abort the build. For an index that is ready, it has the last word on whether it is the same.
+	finish := func(ctx context.Context) error {
+		return buildError(found.Name, b.Coll.Driver.Database(b.Coll.Database).RunCommand(ctx, b.Spec.createCommand(b.Coll, found.Name)).Err())
+	}
 	switch found.Presence {
 	case Missing:
 		if err := b.prepare(ctx, r); err != nil {
@@ -96,17 +101,32 @@ func (b Builder) ensure(ctx context.Context, r *pipeline.Runner, outcome *Outcom
 		b.Log.Info("building an index", "name", found.Name)
 	case Building:
 		b.Log.Info("waiting for an index build that is already running", "name", found.Name)
+		finish = b.await
 	}
 
-	// createIndexes joins a running build of the same index. It gets no deadline, since the
-	// server would take that as the time at which to abort the build.
 	waiting, leave := context.WithCancel(ctx)
 	defer leave()
-	created := make(chan error, 1)
-	go func() {
-		created <- b.Coll.Driver.Database(b.Coll.Database).RunCommand(waiting, b.Spec.createCommand(b.Coll, found.Name)).Err()
-	}()
-	return b.watch(ctx, r, found.Name, created)
+	finished := make(chan error, 1)
+	go func() { finished <- finish(waiting) }()
+	return b.watch(ctx, r, found.Name, finished)
+}
+
+// await polls a running build. createIndexes would wait for it too, but if the build were then
+// aborted it would start another, past every guard.
+func (b Builder) await(ctx context.Context) error {
+	for {
+		switch found, err := Find(ctx, b.Coll, b.Spec); {
+		case err != nil || found.Presence == Ready:
+			return err
+		case found.Presence == Missing:
+			return fmt.Errorf("the running build of index %s failed or was aborted; the server's log says why, and the next run starts a new one", b.Spec.Name)
+		}
+		select {
+		case <-time.After(watchEvery):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
 }
 
 // prepare waits for the moment to start a build, and records that the build is ours.
@@ -159,17 +179,20 @@ func (b Builder) measure(ctx context.Context, r *pipeline.Runner) (*Cost, error)
 }
 
 // watch reports a build's progress, and ends it if it runs out of disk or cannot finish.
-func (b Builder) watch(ctx context.Context, r *pipeline.Runner, name string, created <-chan error) error {
+func (b Builder) watch(ctx context.Context, r *pipeline.Runner, name string, finished <-chan error) error {
 	ticker := time.NewTicker(watchEvery)
 	defer ticker.Stop()
 	allUpAt := time.Now()
 	for {
 		select {
-		case err := <-created:
+		case err := <-finished:
 			if ctx.Err() != nil {
 				b.Log.Warn("the index build goes on in the server, with no guard on its disk, until the job is run again", "name", name)
+			} else if err != nil && !pipeline.IsTransient(err) {
+				// The next build of this index may be somebody else's.
+				return errors.Join(err, r.Remember(ctx, b.noteName(), ""))
 			}
-			return buildError(name, err)
+			return err
 		case <-ticker.C:
 		}
 		r.Report(name + ": " + progress(ctx, b.Coll))
@@ -210,7 +233,7 @@ func (b Builder) guardDisk(ctx context.Context, r *pipeline.Runner, name string)
 }
 
 func buildError(name string, err error) error {
-	const duplicateKey, parallelArrays, interrupted = 11000, 171, 11601
+	const duplicateKey, parallelArrays, interrupted, aborted = 11000, 171, 11601, 276
 	fail := func(advice string) error {
 		return fmt.Errorf("index %s could not be built: %s%s", name, mongodb.Explain(err.Error()), advice)
 	}
@@ -221,32 +244,10 @@ func buildError(name string, err error) error {
 		return fail("; remove the duplicates, or `unique`")
 	case mongodb.HasCode(err, parallelArrays):
 		return fail("; at most one of an index's fields may be an array in any document")
-	case mongodb.HasCode(err, interrupted):
+	case mongodb.HasCode(err, interrupted, aborted):
 		return fail("; someone has killed the build, so it is not started again until the next run")
 	case pipeline.IsTransient(mongodb.Classify(err)):
 		return pipeline.Transient(err)
 	}
 	return fail("")
-}
-
-// progress is the server's own account of the builds on a collection.
-func progress(ctx context.Context, coll *mongodb.Collection) string {
-	building := bson.D{{Key: "ns", Value: coll.String()}, {Key: "msg", Value: bson.Regex{Pattern: "^Index Build"}}}
-	command := bson.D{{Key: "aggregate", Value: 1}, {Key: "cursor", Value: bson.D{}},
-		{Key: "pipeline", Value: bson.A{mongodb.Doc("$currentOp", mongodb.Doc("allUsers", true)), mongodb.Doc("$match", building)}}}
-	var stages []string
-	_ = coll.List(ctx, "admin", command, func(op bson.Raw) bool { // progress is a courtesy
-		// The server repeats the stage's name before its figures.
-		message := op.Lookup("msg").StringValue()
-		stage := strings.TrimPrefix(message[strings.LastIndex(message, "Index Build"):], "Index Build: ")
-		if shard, sharded := op.Lookup("shard").StringValueOK(); sharded {
-			stage = shard + " " + stage
-		}
-		stages = append(stages, stage)
-		return true
-	})
-	if stages == nil {
-		return "building"
-	}
-	return strings.Join(stages, "; ")
 }

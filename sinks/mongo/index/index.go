@@ -59,13 +59,16 @@ func Find(ctx context.Context, coll *mongodb.Collection, spec Spec) (Found, erro
 	found, readyOn := Found{Presence: Missing, Name: spec.Name}, 0
 	for _, index := range existing {
 		name, theirs := index.Lookup("name").StringValue(), index.Lookup("spec").Document()
-		same := spec.sameAs(theirs, name == spec.Name)
+		same := spec.sameAs(theirs, name == spec.Name) && spec.collatesAs(theirs, coll)
 		if name == spec.Name && !same {
 			return found, fmt.Errorf("an index named %q exists with other keys or options, %s; give ours another `name`, or drop that one",
 				name, mongodb.JSON(index.Lookup("spec")))
 		}
 		if !same {
 			continue
+		}
+		if !alike(spec.Options.Lookup("hidden"), theirs.Lookup("hidden")) {
+			return found, fmt.Errorf("the index exists as %q, but differs in `hidden`; change that with collMod, or in the job", name)
 		}
 		found.Name = name
 		if building, _ := index.Lookup("building").BooleanOK(); building {
@@ -80,20 +83,40 @@ func Find(ctx context.Context, coll *mongodb.Collection, spec Spec) (Found, erro
 	return found, nil
 }
 
-// sameAs compares with an existing index. The server rewrites text keys and fills collations in,
-// so those count as the same under the same name, and createIndexes has the last word.
+// sameAs compares with an existing index. The server rewrites text keys, so those count as the
+// same under the same name, and createIndexes has the last word.
 func (s Spec) sameAs(theirs bson.Raw, sameName bool) bool {
 	keys := bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: s.Keys}
 	isText := !theirs.Lookup("key", "_fts").IsZero()
 	if !alike(keys, theirs.Lookup("key")) && (!sameName || !isText) {
 		return false
 	}
-	if !sameName && !s.Options.Lookup("collation").IsZero() {
-		return false
-	}
 	return !slices.ContainsFunc(comparedOptions, func(option string) bool {
 		return !alike(s.Options.Lookup(option), theirs.Lookup(option))
 	})
+}
+
+// collatesAs compares collations. The server fills in the settings that were left out, gives an
+// index without a collation the collection's, and stores none for the simple one.
+func (s Spec) collatesAs(theirs bson.Raw, coll *mongodb.Collection) bool {
+	const defaultStrength = 3
+	ours, named := s.Options.Lookup("collation").DocumentOK()
+	if !named {
+		ours = coll.Collation
+	}
+	stored, _ := theirs.Lookup("collation").DocumentOK()
+	if locale, _ := ours.Lookup("locale").StringValueOK(); ours == nil || locale == "simple" || stored == nil {
+		return stored == nil && (ours == nil || locale == "simple")
+	}
+	if strength, _ := stored.Lookup("strength").AsInt64OK(); ours.Lookup("strength").IsZero() && strength != defaultStrength {
+		return false
+	}
+	settings := []string{"caseLevel", "numericOrdering"}
+	given, _ := ours.Elements() // checked when it was read
+	for _, setting := range given {
+		settings = append(settings, setting.Key())
+	}
+	return !slices.ContainsFunc(settings, func(name string) bool { return !alike(ours.Lookup(name), stored.Lookup(name)) })
 }
 
 // alike takes 1 for 1.0, and false for a missing value, as the server does in an index's spec.
