@@ -24,6 +24,8 @@ type Console struct {
 
 	mu     sync.Mutex
 	footer []string
+	// asking is set while the cursor stands after a question.
+	asking bool
 }
 
 // New uses out as a terminal if it is one that can move its cursor.
@@ -47,6 +49,9 @@ func (c *Console) setFooter(footer []string) {
 // redraw is one write, so that the footer does not flicker.
 func (c *Console) redraw(lines string, footer []string) error {
 	var out strings.Builder
+	if c.asking {
+		out.WriteString("\n")
+	}
 	if len(c.footer) > 0 {
 		fmt.Fprintf(&out, "\r\x1b[%dA\x1b[J", len(c.footer))
 	}
@@ -55,7 +60,7 @@ func (c *Console) redraw(lines string, footer []string) error {
 		// A line that wrapped could not be erased.
 		out.WriteString(runewidth.Truncate(line, c.width(), "…") + "\n")
 	}
-	c.footer = footer
+	c.footer, c.asking = footer, false
 	_, err := io.WriteString(c.out, out.String())
 	return err
 }
@@ -83,16 +88,21 @@ func (c *Console) CanAsk() bool {
 	return term.IsTerminal(int(c.in.Fd())) && term.IsTerminal(int(c.out.Fd()))
 }
 
+func (c *Console) setAsking(asking bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.asking = asking
+}
+
 // Ask says what is about to happen, and reports whether the answer is yes.
 func (c *Console) Ask(ctx context.Context, what string) (bool, error) {
 	c.Say("", what)
 	fmt.Fprint(c.out, "Go ahead? [y/N] ")
+	c.setAsking(true)
 	answer := make(chan string, 1)
 	go func() {
 		line, err := bufio.NewReader(c.in).ReadString('\n')
-		if err != nil {
-			fmt.Fprintln(c.out)
-		}
+		c.setAsking(err != nil) // the end of input is a no, and leaves the line open
 		answer <- strings.ToLower(strings.TrimSpace(line))
 	}()
 	select {

@@ -85,6 +85,16 @@ func TestOnlyYesIsAYes(t *testing.T) {
 	}
 }
 
+func TestALogLineDoesNotShareALineWithAnUnansweredQuestion(t *testing.T) {
+	got := onTerminal(t, 80, "\x04", func(c *Console) {
+		_, _ = c.Ask(t.Context(), "Something will change.")
+		c.Logger().Info("stopping")
+	})
+	if !strings.Contains(got, "\n12:00:00 stopping\n") {
+		t.Errorf("the screen has %q", got)
+	}
+}
+
 func TestAQuestionThatNobodyWouldSeeIsNotAsked(t *testing.T) {
 	log, err := os.Create(t.TempDir() + "/log")
 	if err != nil {

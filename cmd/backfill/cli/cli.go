@@ -11,6 +11,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -52,7 +53,8 @@ type program struct {
 func (p *program) execute(ctx context.Context) int {
 	command, err := p.rootCommand().ExecuteContextC(ctx)
 	if err != nil && !p.began {
-		err = usageError{fmt.Errorf("%w\nSee `%s --help`", err, command.CommandPath())}
+		// Cobra puts each suggestion on a line of its own.
+		err = usageError{fmt.Errorf("%s\nSee `%s --help`", strings.ReplaceAll(err.Error(), "\n\t", " "), command.CommandPath())}
 		// Parsing may have stopped before it came to this flag.
 		p.json = p.json || slices.Contains(os.Args, "--json")
 	}

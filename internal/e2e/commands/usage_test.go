@@ -19,7 +19,7 @@ import (
 func TestABadCommandLineExits2AndSaysWhy(t *testing.T) {
 	t.Parallel()
 	for line, says := range map[string]string{
-		"rnu job.yaml":                                 "backfill: run\n",
+		"rnu job.yaml":                                 "this? run\n",
 		"run":                                          "takes one job file",
 		"status a.yaml b.yaml":                         "was given 2",
 		"run job.yaml --part 1/2":                      "unknown flag: --part",
