@@ -287,7 +287,7 @@ func TestLoadNamesAFileThatItCannotUse(t *testing.T) {
 	if err := os.WriteFile(path, []byte(small+strings.Repeat("\n", maxFileBytes)), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Load(path, Options{}); err == nil || !strings.HasPrefix(err.Error(), path+":1:1: the file is larger than 1 MiB") {
+	if _, err := Load(path, Options{}); err == nil || !strings.HasPrefix(err.Error(), path+":1:1: the file is larger than 256 KiB") {
 		t.Errorf("a large file gave %v", err)
 	}
 }

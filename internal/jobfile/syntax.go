@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	maxFileBytes = 1 << 20
+	maxFileBytes = 256 << 10
 	maxDepth     = 64 // leaves room for our own operators under MongoDB's limit of 100
+	maxMarks     = 25_000
 	maxValues    = 100_000
 	maxTextBytes = 4 << 20 // with aliases expanded
 
@@ -35,7 +36,7 @@ const (
 // decode turns a file's bytes into text with \n line ends.
 func (p *parser) decode(data []byte) (text string, ok bool) {
 	if len(data) > maxFileBytes {
-		p.problemAt(startOfFile, "the file is larger than 1 MiB; check that it is a job file, and shorten its lists")
+		p.problemAt(startOfFile, "the file is larger than 256 KiB; check that it is a job file, and shorten its lists")
 		return "", false
 	}
 	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
@@ -75,12 +76,14 @@ func joinSurrogates(text string) string {
 	})
 }
 
+var punctuation = regexp.MustCompile(`[][{},:?!&*#"']|-\s`)
+
 // document returns the file's only YAML document, or nil after reporting why there is none.
 func (p *parser) document(text string) *yaml.Node {
-	// The library queues every token of a bracketed list before it builds a node:
-	// a megabyte of "a," takes it 600 MB. So count the values roughly first.
-	if strings.Count(text, ",")+strings.Count(text, "[")+strings.Count(text, "{") > maxValues {
-		p.problemAt(startOfFile, tooMany)
+	// The library queues every token of a bracketed list before it builds a node, at
+	// about 600 bytes each. So bound the tokens first, by the marks that can part them.
+	if len(punctuation.FindAllStringIndex(text, maxMarks+1)) > maxMarks {
+		p.problemAt(startOfFile, "the file holds more than 25,000 brackets, commas, colons and other marks; shorten its lists")
 		return nil
 	}
 	loader, err := yaml.NewLoader(strings.NewReader(text), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(maxDepth))))

@@ -3,6 +3,7 @@ package jobfile
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -69,7 +70,7 @@ func TestBrokenFilesNameTheCause(t *testing.T) {
 
 func TestLimitsOnNestingAndExpansion(t *testing.T) {
 	for _, text := range []string{
-		strings.Repeat("[", 90_000), strings.Repeat("- ", 500_000), strings.Repeat("{a: ", 90_000), "a: &a [*a]", "&a { <<: *a }",
+		strings.Repeat("[", 20_000), strings.Repeat("- ", 20_000), strings.Repeat("{a: ", 10_000), "a: &a [*a]", "&a { <<: *a }",
 	} {
 		wantProblem(t, text, "more than 64 levels")
 	}
@@ -77,10 +78,27 @@ func TestLimitsOnNestingAndExpansion(t *testing.T) {
 	for i := range 40 {
 		doubling += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
-	longAliases := "a: &a " + strings.Repeat("x", 500_000) + "\nb: [" + strings.Repeat("*a, ", 20) + "]"
-	for _, text := range []string{doubling, longAliases, strings.Repeat("[a],", 250_000), strings.Repeat("- a\n", 100_001)} {
+	longAliases := "a: &a " + strings.Repeat("x", 250_000) + "\nb: [" + strings.Repeat("*a, ", 20) + "]"
+	for _, text := range []string{doubling, longAliases} {
 		wantProblem(t, text, "more than 100,000 values or 4 MiB")
 	}
+}
+
+func TestAFileOfTheMostTokensIsRefusedInLittleMemory(t *testing.T) {
+	for _, unit := range []string{"a,", "a: b,", ":,", "a: ", "? a ", `""a`, "! a ", "[a],", "- ", "a #\n"} {
+		for _, count := range []int{maxMarks/2 - 1, maxMarks - 1, maxFileBytes/len(unit) - 1} {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			_, err := parse("[" + strings.Repeat(unit, count))
+			runtime.ReadMemStats(&after)
+			// This counts garbage too, and so is well above the peak.
+			if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; err == nil || allocated > 100 {
+				t.Errorf("%d of %q took %d MiB and gave %.80v", count, unit, allocated, err)
+			}
+		}
+	}
+	ids := strings.Repeat(`{ $oid: "65a000000000000000000001" }, `, 4000)
+	mustParse(t, withFilter(small, "{ _id: { $in: ["+ids+"] } }"))
 }
 
 func FuzzParseGivesAJobOrProblems(f *testing.F) {
