@@ -23,6 +23,14 @@ type backlog struct {
 	maxLag int64
 	account
 
+	log     ChangeLog // nil: the connector has no position
+	mayDrop bool      // our events need not reach the topic
+	trail   trail
+	onPass  func(time.Time, batch) // may be nil
+	sight   sight
+	shares  map[string]float64 // by broker
+	arrived int64              // everybody's events since the first reading
+
 	at        time.Time // when the last read began
 	err       string
 	consumers []*consumer
@@ -39,7 +47,13 @@ func (b *backlog) observe(began time.Time, o offsets, err error) (notices []stri
 		b.err = err.Error()
 		return nil
 	}
-	if b.advance(o.ends) > 0 || b.unarrived() == 0 || b.quietSince.IsZero() {
+	arrived := b.advance(o.ends)
+	b.arrived, b.shares = b.arrived+arrived, o.shares
+	if was := b.sight.method; o.sight.method == unreadable && was != unreadable && b.trail.events > 0 && !b.mayDrop {
+		notices = append(notices, "From now on max_lag is approximate if others write to the topic: "+o.sight.obstacle+".")
+	}
+	b.followTrail(began, o.sight)
+	if arrived > 0 || b.awaited() == 0 || b.quietSince.IsZero() {
 		b.quietSince = began
 	}
 	known := make(map[string]*consumer, len(b.consumers))
@@ -105,7 +119,7 @@ func (b *backlog) worst() consumer {
 	return worst
 }
 
-func (b *backlog) free() int64 { return b.maxLag - b.worst().lag - b.unarrived() }
+func (b *backlog) free() int64 { return b.maxLag - b.worst().lag - b.awaited() }
 
 // margin is the credit that is worth ending a hold for.
 func (b *backlog) margin() int64 { return max(b.maxLag/10, 1) }
@@ -132,6 +146,7 @@ func (b *backlog) short(now time.Time) bool {
 }
 
 func (b *backlog) reserve(now time.Time, n int64) {
+	b.skipIdleLog()
 	b.reserved += n
 	b.shortSince = time.Time{}
 	b.noteCredit(now)

@@ -12,6 +12,9 @@ const (
 	quietAfter = 3 * time.Second
 	// stalledAfter is twice the commit interval of a default Java consumer.
 	stalledAfter = 10 * time.Second
+
+	whyNoArrivals = "Either the connector is down or stuck, or it writes the collection to another topic, or a filter in it drops these changes. " +
+		"If it is meant to drop them, set `expect_events: false` under guards.kafka."
 )
 
 func (b *backlog) judge(now time.Time) (readings []Reading, findings []finding) {
@@ -46,16 +49,15 @@ func (b *backlog) judge(now time.Time) (readings []Reading, findings []finding) 
 
 // shortage explains a want of credit.
 func (b *backlog) shortage(now time.Time) finding {
-	worst, unarrived := b.worst(), b.unarrived()
+	worst, unarrived := b.worst(), b.awaited()
 	f := finding{guard: guardBacklog, subject: worst.name, cause: causeLimit, creditOnly: worst.lag <= b.maxLag}
 	f.reason = fmt.Sprintf("The backlog is %s against max_lag %s: ",
 		Events.format(float64(worst.lag+unarrived)), humanize.Comma(b.maxLag))
 
 	if quiet := now.Sub(b.quietSince); unarrived > worst.lag && quiet >= quietAfter {
 		f.subject, f.cause = b.topic, causeNoArrivals
-		f.reason += fmt.Sprintf("%s of ours have not reached topic %q, and nothing has for %s. "+
-			"Check that the connector is running, and that this is the topic it writes the collection to.",
-			humanize.Comma(unarrived), b.topic, quiet.Truncate(time.Second))
+		f.reason += fmt.Sprintf("%s of ours have not reached topic %q, and nothing has for %s. %s",
+			humanize.Comma(unarrived), b.topic, quiet.Truncate(time.Second), whyNoArrivals)
 		return f
 	}
 	f.reason += fmt.Sprintf("group %q is %s behind", worst.name, humanize.Comma(worst.lag))

@@ -10,6 +10,8 @@ const noCommit = -1
 type offsets struct {
 	ends   []int64 // by partition
 	groups []groupLag
+	shares map[string]float64 // by broker, the copies that it stores of an event
+	sight  sight
 }
 
 // groupLag is where one group stands on the topic.

@@ -63,6 +63,9 @@ func (m *Monitor) decide(now time.Time, want int) decision {
 	if m.backlog != nil {
 		want = int(min(int64(want), m.backlog.free()))
 	}
+	for _, limit := range m.limits {
+		want = int(min(int64(want), limit.credit()))
+	}
 	if m.pacer != nil {
 		var wait time.Duration
 		if want, wait = m.pacer.take(now, want); want == 0 {
@@ -83,6 +86,7 @@ func (m *Monitor) Release(granted, used int) {
 	}
 	m.update(func() {
 		m.backlog.release(int64(granted), int64(used))
+		m.backlog.stamp(time.Now(), int64(used))
 		m.backlog.noteCredit(time.Now())
 	})
 }

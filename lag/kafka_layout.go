@@ -41,6 +41,9 @@ func (c *cluster) layout(ctx context.Context, topic string) (layout, error) {
 			c.setContacts(contacts[1:], contacts[:1])
 		}
 	}
+	if errors.As(firstErr, new(accessError)) {
+		return layout{}, firstErr
+	}
 	if firstErr == nil {
 		firstErr = errors.New("none is listed")
 	}

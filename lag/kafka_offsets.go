@@ -18,6 +18,7 @@ type topicReader struct {
 	topic     string
 	discovers bool // no group was named
 	log       *slog.Logger
+	positions *positionReader // nil without a change log
 
 	mu           sync.Mutex
 	groups       []string          // sorted
@@ -26,7 +27,7 @@ type topicReader struct {
 
 func newTopicReader(cfg KafkaConfig, log *slog.Logger) *topicReader {
 	return &topicReader{
-		cluster: newCluster(cfg.Brokers), topic: cfg.Topic, discovers: len(cfg.Groups) == 0, log: log,
+		cluster: newCluster(cfg), topic: cfg.Topic, discovers: len(cfg.Groups) == 0, log: log,
 		groups:       slices.Compact(slices.Sorted(slices.Values(cfg.Groups))),
 		coordinators: map[string]string{},
 	}
@@ -53,7 +54,7 @@ func (t *topicReader) read(ctx context.Context) (offsets, error) {
 		return offsets{}, err
 	}
 
-	o := offsets{ends: ends}
+	o := offsets{ends: ends, shares: replicaShares(l)}
 	for i, name := range groups {
 		if g := measureGroup(name, starts, ends, commits[i]); g.committed || !t.discovers {
 			o.groups = append(o.groups, g)
@@ -65,7 +66,10 @@ func (t *topicReader) read(ctx context.Context) (offsets, error) {
 		return offsets{}, fmt.Errorf("no consumer group has commits on topic %q; "+
 			"start a consumer and let it commit once, or check guards.kafka.topic", t.topic)
 	}
-	return o, nil
+	if t.positions != nil {
+		o.sight, err = t.positions.read(ctx, l, starts, ends)
+	}
+	return o, err
 }
 
 // listOffsets reads one end of every partition, with one request to each leader.

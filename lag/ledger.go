@@ -3,6 +3,7 @@ package lag
 import (
 	"encoding/json"
 	"fmt"
+	"time"
 )
 
 const ledgerVersion = 1
@@ -13,6 +14,9 @@ type ledger struct {
 	Topic     string  `json:"topic"`
 	Ends      []int64 `json:"end_offsets"`
 	Unarrived int64   `json:"unarrived"`
+	// Cleared and Batches are the trail.
+	Cleared Position `json:"cleared,omitempty"`
+	Batches []batch  `json:"batches,omitempty"`
 }
 
 // Ledger returns what must be saved for the bound on the backlog to outlive this
@@ -23,12 +27,14 @@ func (m *Monitor) Ledger() []byte {
 	defer m.mu.Unlock()
 	l := m.carried
 	if b := m.backlog; b != nil {
-		l = &ledger{Version: ledgerVersion, Topic: b.topic, Ends: b.ends, Unarrived: b.released}
+		b.skipIdleLog()
+		l = &ledger{Version: ledgerVersion, Topic: b.topic, Ends: b.ends, Unarrived: b.released,
+			Cleared: b.trail.cleared, Batches: b.trail.batches}
 	}
 	if l == nil {
 		return nil
 	}
-	data, _ := json.Marshal(l) // Integers and text cannot fail to encode.
+	data, _ := json.Marshal(l) // Integers, text and times cannot fail to encode.
 	return data
 }
 
@@ -58,6 +64,7 @@ func (m *Monitor) Restore(saved []byte, landed int) error {
 			return
 		}
 		m.backlog.restore(l.Ends, l.Unarrived)
+		m.backlog.restoreTrail(time.Now(), l, int64(landed))
 	})
 	return nil
 }

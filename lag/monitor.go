@@ -3,26 +3,58 @@ package lag
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/segmentio/kafka-go/sasl"
 )
 
 // Config lists the guards. The zero Config holds nothing.
 type Config struct {
 	MaxRate float64      // events a second; 0: no limit
 	Kafka   *KafkaConfig // nil: no credit is kept
-	Probes  []Probe      // nil entries are left out
-	Log     *slog.Logger // nil: nothing is logged
+	// Connector and the next two count only beside Kafka.
+	Connector *ConnectorConfig // nil: the connector's delay is not limited
+	ChangeLog ChangeLog        // nil: our events are counted from the topic's end offsets alone
+	// DocumentSize, if set, gives the collection's average in bytes, to guess an event's from.
+	DocumentSize func(context.Context) (int64, error)
+
+	Probes []Probe      // nil entries are left out
+	Log    *slog.Logger // nil: nothing is logged
 }
 
 // KafkaConfig describes the topic that our writes reach.
 type KafkaConfig struct {
 	Brokers     []string
+	TLS         *tls.Config    // nil: plain text
+	SASL        sasl.Mechanism // nil: no login
 	Topic       string
 	Groups      []string // empty: every group that has commits on the topic
 	MaxLag      int64
 	MinFreeDisk Floor // on every broker
+	// MayDropEvents is for a connector that filters our changes out. They then count for 5 s at most.
+	MayDropEvents bool
+}
+
+// ConnectorConfig describes the connector that fills the topic.
+type ConnectorConfig struct {
+	MaxDelay time.Duration
+	// URL is the root of Kafka Connect's REST API, and may hold a login. With it and Name,
+	// a connector that is not running holds writes.
+	URL, Name string
+}
+
+// limit is a policy that bounds each grant. It has a finding whenever its credit is below 1.
+type limit interface {
+	credit() int64
+}
+
+// polled is a poller of any type.
+type polled interface {
+	run(ctx context.Context, interval time.Duration)
+	refresh(ctx context.Context)
 }
 
 // policy turns a guard's readings so far, and the time, into a verdict. It does no I/O.
@@ -33,15 +65,18 @@ type policy interface {
 // Monitor polls the guards and is the gate for writes. It is safe for concurrent use.
 type Monitor struct {
 	log     *slog.Logger
-	probes  []*poller[[]Reading]
+	probes  []polled
 	offsets *poller[offsets] // nil without a Kafka guard
 	topic   *topicReader     // likewise
+
+	connect *connectAPI // nil unless the connector is named
 
 	turn chan struct{} // held by the caller of Acquire that is being served
 
 	mu       sync.Mutex    // guards what follows; never held across a wait
 	changed  chan struct{} // closed and replaced whenever a waiter should look again
 	policies []policy
+	limits   []limit
 	backlog  *backlog // nil without a Kafka guard
 	pacer    *pacer   // nil without max_rate
 	carried  *ledger  // kept for a later run, by one that has no Kafka guard
@@ -60,8 +95,16 @@ func New(cfg Config) *Monitor {
 	if k := cfg.Kafka; k != nil {
 		m.topic = newTopicReader(*k, m.log)
 		m.watchBacklog(k.Topic, k.MaxLag, m.topic.read)
+		m.backlog.log, m.backlog.mayDrop = cfg.ChangeLog, k.MayDropEvents
+		if cfg.Connector != nil {
+			m.watchConnector(*cfg.Connector)
+		}
+		if cfg.ChangeLog != nil {
+			m.topic.positions = &positionReader{log: cfg.ChangeLog, connect: m.connect, wanted: m.wantsPosition,
+				tail: tail{cluster: m.topic.cluster, topic: k.Topic}}
+		}
 		if k.MinFreeDisk != (Floor{}) {
-			m.watch(brokerDiskProbe{cluster: m.topic.cluster, topic: k.Topic, floor: k.MinFreeDisk})
+			m.watchBrokerDisks(brokerDiskProbe{cluster: m.topic.cluster, topic: k.Topic, floor: k.MinFreeDisk}, cfg.DocumentSize)
 		}
 	}
 	for _, p := range cfg.Probes {
@@ -79,7 +122,10 @@ func (m *Monitor) watch(p Probe) {
 	t := newThreshold(p.Name())
 	m.policies = append(m.policies, t)
 	m.probes = append(m.probes, newPoller(p.Read, func(began time.Time, readings []Reading, err error) {
-		m.update(func() { t.observe(began, readings, err) })
+		m.update(func() {
+			t.observe(began, readings, err)
+			m.notices = append(m.notices, t.newWarnings()...)
+		})
 	}))
 }
 
@@ -89,6 +135,23 @@ func (m *Monitor) watchBacklog(topic string, maxLag int64, read func(context.Con
 	m.offsets = newPoller(read, func(began time.Time, o offsets, err error) {
 		m.update(func() { m.notices = append(m.notices, m.backlog.observe(began, o, err)...) })
 	})
+}
+
+func (m *Monitor) watchConnector(cfg ConnectorConfig) {
+	delay := &connectorDelay{backlog: m.backlog, name: cfg.Name, limit: cfg.MaxDelay, window: firstWindow}
+	m.backlog.onPass = delay.measure
+	m.policies, m.limits = append(m.policies, delay), append(m.limits, delay)
+	if cfg.URL != "" {
+		m.connect = newConnectAPI(cfg.URL, cfg.Name)
+		m.watch(m.connect)
+	}
+}
+
+// wantsPosition spares the brokers while nothing of ours is on its way.
+func (m *Monitor) wantsPosition() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.backlog.reserved+m.backlog.trail.events > 0
 }
 
 // update changes the state and wakes those who wait on it.
@@ -112,12 +175,18 @@ func (m *Monitor) Run(ctx context.Context) {
 	if m.topic != nil {
 		wg.Go(func() { m.topic.keepDiscovering(ctx) })
 	}
+	if m.backlog != nil && m.backlog.log != nil && !m.backlog.mayDrop {
+		wg.Go(func() { m.keepClearing(ctx) })
+	}
 	m.announce(ctx)
 	wg.Wait()
 }
 
-// Close closes the connections to Kafka.
+// Close closes the connections to Kafka and Kafka Connect.
 func (m *Monitor) Close() {
+	if m.connect != nil {
+		m.connect.client.CloseIdleConnections()
+	}
 	if m.topic != nil {
 		m.topic.cluster.close()
 	}

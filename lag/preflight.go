@@ -29,18 +29,20 @@ func (m *Monitor) Preflight(ctx context.Context) (warnings []string, err error) 
 	if m.topic != nil {
 		// First, since the look for stalled groups would leave other readings stale.
 		warnings, err = m.preflightKafka(ctx)
-		errs = append(errs, err)
+		warnings, errs = append(warnings, m.topicWarnings()...), append(errs, err)
 	}
+	kafkaFailed := err != nil
 	var wg sync.WaitGroup
 	for _, p := range m.probes {
-		wg.Go(func() { _, _ = p.once(ctx) }) // Failures are published as blind readings.
+		wg.Go(func() { p.refresh(ctx) }) // Failures are published as blind readings.
 	}
 	wg.Wait()
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
 	for _, r := range m.Readings() {
-		if r.Err != "" && r.Guard != guardBacklog && r.Guard != guardConsumerLag {
+		told := r.Guard == guardBacklog || r.Guard == guardConsumerLag || r.Guard == guardConnectorDelay && kafkaFailed
+		if r.Err != "" && !told {
 			errs = append(errs, fmt.Errorf("guard %s: %s", r.title(), r.Err))
 		}
 	}

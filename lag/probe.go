@@ -42,7 +42,7 @@ func (p *poller[T]) run(ctx context.Context, interval time.Duration) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
-		_, _ = p.once(ctx) // The outcome has been published.
+		p.refresh(ctx)
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():
@@ -50,6 +50,9 @@ func (p *poller[T]) run(ctx context.Context, interval time.Duration) {
 		}
 	}
 }
+
+// refresh is once for a caller that needs only what is published.
+func (p *poller[T]) refresh(ctx context.Context) { _, _ = p.once(ctx) }
 
 // once takes one reading and publishes it, unless the caller has given up.
 func (p *poller[T]) once(ctx context.Context) (T, error) {

@@ -18,11 +18,13 @@ import (
 
 // The kinds of guard that this package reads by itself.
 const (
-	guardBacklog     = "backlog"
-	guardConsumerLag = "consumer_lag"
-	guardBrokerDisk  = "broker_disk"
-	guardDisk        = "disk"
-	guardRate        = "rate"
+	guardBacklog        = "backlog"
+	guardConsumerLag    = "consumer_lag"
+	guardBrokerDisk     = "broker_disk"
+	guardDisk           = "disk"
+	guardConnectorDelay = "connector_delay"
+	guardConnectorState = "connector_faults"
+	guardRate           = "rate"
 )
 
 // staleAfter is the age, from when the read began, at which a reading is blind.
@@ -36,6 +38,8 @@ const (
 	Events    Unit = "events"
 	Bytes     Unit = "bytes"
 	PerSecond Unit = "per_second"
+	Seconds   Unit = "seconds"
+	Ratio     Unit = "ratio"
 )
 
 func (u Unit) format(v float64) string {
@@ -44,6 +48,10 @@ func (u Unit) format(v float64) string {
 		return humanize.IBytes(uint64(max(v, 0)))
 	case Events:
 		return humanize.Comma(int64(v)) + " events"
+	case Seconds:
+		return time.Duration(v * float64(time.Second)).Round(10 * time.Millisecond).String()
+	case Ratio:
+		return humanize.FtoaWithDigits(math.Round(v*1000)/10, 1) + "%"
 	case PerSecond:
 		return humanize.Commaf(math.Round(v*1000)/1000) + "/s"
 	default:
@@ -61,6 +69,8 @@ type Reading struct {
 	At           time.Time // when the read began; zero: none yet
 	Err          string    // why it is blind, if it is; Value then means nothing
 	Holding      bool
+	Detail       string // who or what the value is about, if the subject does not say
+	Warning      string // a fault that does not hold; logged when it changes
 }
 
 // String gives one line for people: the value against the limit.
@@ -72,10 +82,17 @@ func (r Reading) String() string {
 	if r.AtLeast {
 		line = fmt.Sprintf("%s: %s, floor %s", r.title(), r.amount(), r.Unit.format(r.Limit))
 	}
-	if r.Holding {
+	if line += r.detail(); r.Holding {
 		line += " (holding)"
 	}
 	return line
+}
+
+func (r Reading) detail() string {
+	if r.Detail == "" {
+		return ""
+	}
+	return " (" + r.Detail + ")"
 }
 
 func (r Reading) amount() string {
@@ -129,6 +146,8 @@ const (
 	causeLimit
 	causeStalledGroup
 	causeNoArrivals
+	causeLate
+	causeOutlook
 )
 
 // finding is the policy's verdict that a guard holds now.

@@ -17,6 +17,7 @@ type threshold struct {
 	readings       []Reading
 	// tripped outlasts blind readings, so that a fault does not waive the margin.
 	tripped map[string]bool
+	warned  map[string]string // by subject
 }
 
 func newThreshold(guard, subject string) *threshold {
@@ -24,6 +25,7 @@ func newThreshold(guard, subject string) *threshold {
 		guard: guard, subject: subject,
 		readings: []Reading{{Guard: guard, Subject: subject}},
 		tripped:  map[string]bool{},
+		warned:   map[string]string{},
 	}
 }
 
@@ -44,6 +46,19 @@ func (t *threshold) observe(began time.Time, readings []Reading, err error) {
 		}
 		t.readings = append(t.readings, r)
 	}
+}
+
+// newWarnings returns the warnings that differ from their subject's last.
+func (t *threshold) newWarnings() (warnings []string) {
+	for _, r := range t.readings {
+		if r.Err != "" || r.Warning == t.warned[r.Subject] {
+			continue
+		}
+		if t.warned[r.Subject] = r.Warning; r.Warning != "" {
+			warnings = append(warnings, fmt.Sprintf("Guard %s: %s.", r.title(), r.Warning))
+		}
+	}
+	return warnings
 }
 
 func trips(r Reading, tripped bool) bool {
@@ -87,7 +102,7 @@ func limitFinding(r Reading) finding {
 	}
 	return finding{
 		guard: r.Guard, subject: r.Subject, cause: causeLimit,
-		reason: fmt.Sprintf("Guard %s reads %s against a %s of %s; writes go on at %s.",
-			r.title(), r.amount(), bound, r.Unit.format(r.Limit), r.Unit.format(letGoAt(r))),
+		reason: fmt.Sprintf("Guard %s reads %s against a %s of %s%s; writes go on at %s.",
+			r.title(), r.amount(), bound, r.Unit.format(r.Limit), r.detail(), r.Unit.format(letGoAt(r))),
 	}
 }

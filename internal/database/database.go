@@ -39,8 +39,8 @@ type Database struct {
 	Journal Journal
 	Rejects pipeline.Rejects
 	Auditor pipeline.Auditor
-	// Probes are the guards on the database itself.
-	Probes []lag.Probe
+	// Guards is the database's part of a monitor: its own probes, and its log.
+	Guards func(LogReaders) lag.Config
 	// ShowKey gives a key as JSON.
 	ShowKey func(pipeline.Key) string
 	// CheckAccess is the part of preflight that a command needs before it writes.

@@ -32,6 +32,8 @@ type mongoDatabase struct {
 	opts   Options
 	// coll has only its names until the collection is opened.
 	coll *mongodb.Collection
+	// deployment is nil for a standalone server.
+	deployment *lagmongo.Deployment
 }
 
 func connectMongo(ctx context.Context, job *jobfile.Job, opts Options) (*Database, error) {
@@ -41,17 +43,18 @@ func connectMongo(ctx context.Context, job *jobfile.Job, opts Options) (*Databas
 	}
 	m := &mongoDatabase{client: client, job: job, opts: opts,
 		coll: &mongodb.Collection{Client: client, Database: job.Source.Database, Name: job.Source.Collection}}
+	m.deployment = m.newDeployment()
 	state := store.NewStore(client, job.State.Database, job.Name)
 	return &Database{
 		Store:       state,
 		Journal:     state.Journal(),
 		Rejects:     state.Rejects(),
 		Auditor:     sink.NewSink(m.coll, nil),
-		Probes:      []lag.Probe{lagmongo.DiskProbe(client.Driver.Database(job.Source.Database), lag.Floor(job.Guards.Database.MinFreeDisk))},
+		Guards:      m.guards,
 		ShowKey:     func(key pipeline.Key) string { return mongodb.JSON(mongodb.IDOf(key)) },
 		CheckAccess: m.checkAccess,
 		Open:        m.open,
-		Close:       client.Close,
+		Close:       m.close,
 	}, nil
 }
 
@@ -69,7 +72,7 @@ func (m *mongoDatabase) open(ctx context.Context) (*Work, preflight.Results) {
 		return nil, results
 	}
 	*m.coll = *coll
-	undo := transform.Undo{Coll: coll}
+	undo := transform.Undo{Coll: coll, SizeLimit: m.sizeLimit()}
 	work := &Work{
 		Job:  pipeline.Job{Fingerprint: m.job.Fingerprint(), Target: coll.Target()},
 		Undo: pipeline.Task{Loader: undo, Transformer: undo, Sink: sink.NewSink(coll, nil)},
@@ -105,6 +108,7 @@ func (m *mongoDatabase) addUpdate(work *Work) func(context.Context) preflight.Re
 		fields = append(fields, transform.Unset(path))
 	}
 	transformer := transform.NewUpdate(m.coll, filter, fields, update.Marker)
+	transformer.LimitSize(m.sizeLimit())
 	query := transformer.Query()
 	scanner := source.NewScanner(m.coll, query)
 

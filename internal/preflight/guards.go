@@ -12,6 +12,9 @@ func Guards(ctx context.Context, monitor *lag.Monitor) Results {
 	results := Failed("guards", err)
 	if err == nil {
 		results = found("guards", OK, "every guard can be read")
+		for _, note := range monitor.Notes() {
+			results = append(results, found("backlog", OK, "%s", note)...)
+		}
 	}
 	for _, warning := range warnings {
 		results = append(results, found("guards", Warn, "%s", warning)...)

@@ -30,7 +30,7 @@ func (r resource) covers(wanted resource) bool {
 	case r.Database == nil || r.Buckets != nil:
 		return false
 	}
-	anyDatabase := *r.Database == "" && (*wanted.Database != "config" || r.Collection != "")
+	anyDatabase := *r.Database == "" && (*wanted.Database != "config" && *wanted.Database != "local" || r.Collection != "")
 	return (anyDatabase || *r.Database == *wanted.Database) && (r.Collection == "" || r.Collection == wanted.Collection)
 }
 
@@ -66,11 +66,15 @@ func needs(job *jobfile.Job, topology mongodb.Topology) (privileges []privilege)
 	need(job.Guards.Database.MinFreeDisk != jobfile.Floor{}, database, "dbStats")
 	need(true, source, "find", "collStats")
 	need(job.Update != nil, source, "update")
-	need(job.Update != nil && job.Update.CatchUp && topology != mongodb.Standalone, source, "changeStream")
+	oplog := job.Guards.Database.MinOplogHeadroom > 0
+	streams := job.Update != nil && (job.Update.CatchUp || job.Guards.Kafka != nil) || oplog && sharded
+	need(streams && topology != mongodb.Standalone, source, "changeStream")
 	need(indexes, source, "createIndex", "dropIndex", "indexStats")
 	need(true, on(job.State.Database, ""), "find", "insert", "update", "remove", "createIndex", "dropCollection", "collStats")
 	need(indexes, cluster, "inprog")
 	need(topology == mongodb.ReplicaSet, cluster, "replSetGetStatus", "replSetGetConfig")
+	need(oplog && topology == mongodb.ReplicaSet, cluster, "serverStatus")
+	need(oplog && topology == mongodb.ReplicaSet, on("local", "oplog.rs"), "collStats")
 	need(sharded, cluster, "listShards", "connPoolStats")
 	need(sharded, on("config", "collections"), "find")
 	need(sharded, on("config", "settings"), "find")

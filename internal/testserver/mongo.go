@@ -15,11 +15,11 @@ import (
 
 // MongoOptions describes a deployment. The zero value is a one-member replica set.
 type MongoOptions struct {
-	// Members is the size of the replica set: 1 or 3.
+	// Members is the size of the replica set, or of each shard: 1 or 3.
 	Members int
 	// Standalone starts one server with no oplog, and so no change streams.
 	Standalone bool
-	// Shards starts a mongos before that many one-member shards: shard0, shard1...
+	// Shards starts a mongos before that many shards: shard0, shard1...
 	Shards int
 	// Auth turns on SCRAM. The URI is then that of a root user.
 	Auth bool
@@ -39,8 +39,8 @@ func (o MongoOptions) validate() error {
 	switch {
 	case o.Members != 0 && o.Members != 1 && o.Members != 3:
 		return fmt.Errorf("MongoOptions.Members is %d; use 1 or 3", o.Members)
-	case o.Shards < 0 || o.Shards > 0 && o.Members > 1:
-		return fmt.Errorf("MongoOptions has %d shards of %d members; use one or more shards of one member", o.Shards, o.Members)
+	case o.Shards < 0:
+		return fmt.Errorf("MongoOptions.Shards is %d; use 0 or more", o.Shards)
 	case o.Standalone && (o.Members > 1 || o.Shards > 0 || o.OplogSizeMB > 0):
 		return errors.New("a standalone server has no members, shards or oplog; leave those options out")
 	}
@@ -52,7 +52,7 @@ type Mongo struct {
 	URI string
 	// CAFile is the PEM file that verifies the servers, under MongoOptions.TLS.
 	CAFile string
-	// Members are the servers that hold data. In a sharded cluster, Members[i] is shard i.
+	// Members are the servers that hold data. In a sharded cluster, Members[i] is the first of shard i.
 	Members []*Member
 
 	workspace *workspace

@@ -141,6 +141,9 @@ func (b *mongoBuilder) startMongod(ctx context.Context, name string, args ...str
 func (b *mongoBuilder) startReplicaSet(ctx context.Context, name string, args ...string) ([]*Member, error) {
 	args = slices.Concat(args, []string{"--replSet", name, "--oplogSize", strconv.Itoa(b.opts.OplogSizeMB)})
 	members := make([]*Member, b.opts.Members)
+	if name == configSetName {
+		members = members[:1]
+	}
 	group, groupCtx := errgroup.WithContext(ctx)
 	for i := range members {
 		group.Go(func() (err error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 
 	"example.com/backfill/internal/database"
 	"example.com/backfill/internal/jobfile"
@@ -20,8 +21,10 @@ import (
 type connected struct {
 	*program
 	job     *jobfile.Job
+	access  guardAccess // set by withGuardedJob alone
 	db      *database.Database
 	indexes []index.Outcome
+	runner  atomic.Pointer[pipeline.Runner] // for the guards, which are made first
 }
 
 // withJob reads a job file, connects, and calls use.
@@ -30,8 +33,11 @@ func (p *program) withJob(ctx context.Context, path string, use func(*connected)
 	if err != nil {
 		return err
 	}
-	c := &connected{program: p, job: job}
-	c.db, err = database.Connect(ctx, job, database.Options{Funcs: p.funcs, Log: p.log,
+	return p.connect(ctx, &connected{program: p, job: job}, use)
+}
+
+func (p *program) connect(ctx context.Context, c *connected, use func(*connected) error) (err error) {
+	c.db, err = database.Connect(ctx, c.job, database.Options{Funcs: p.funcs, Log: p.log,
 		OnIndex: func(outcome index.Outcome) { c.indexes = append(c.indexes, outcome) }})
 	if err != nil {
 		return refusedError{fmt.Errorf("cannot use the database at source.uri: %w", err)}

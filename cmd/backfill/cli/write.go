@@ -69,7 +69,7 @@ type operation struct {
 // write carries an operation from its job file to its summary.
 func (p *program) write(ctx context.Context, path string, flags writeFlags, op operation) error {
 	summary := report.Summary{Status: report.Status{State: report.StateRefused, Holds: []pipeline.Hold{}}}
-	err := p.withJob(ctx, path, func(c *connected) error {
+	err := p.withGuardedJob(ctx, path, func(c *connected) error {
 		summary.Job, summary.Collection = c.job.Name, c.collection()
 		return c.write(ctx, flags, op, &summary)
 	})
@@ -110,6 +110,7 @@ func (c *connected) write(ctx context.Context, flags writeFlags, op operation, s
 	config := c.runnerConfig(monitor)
 	config.MaxDocs, config.OnWrite = flags.maxDocs, measures.ObserveWrite
 	runner = pipeline.NewRunner(config)
+	c.runner.Store(runner)
 	stopServing, err := c.serve(flags.metricsAddr, measures)
 	if err != nil {
 		return err

@@ -3,7 +3,8 @@
 //
 // Each change to a document becomes one JSON record, keyed by {"id": _id}, with
 // the fields of Debezium's payload that give a position: op, source.ts_ms,
-// source.ord, source.db and source.collection. The document itself is left out.
+// source.ord, source.db and source.collection. The document is left out
+// unless [Config.WholeDocument] is set.
 // As with a real connector, a broker that dies mid-write may get a record twice.
 package relay
 
@@ -33,6 +34,8 @@ type Config struct {
 	Topic      string
 	// Rate is in events a second; 0 is unlimited.
 	Rate int
+	// WholeDocument looks up each changed document and sends it in `after`, as Debezium does.
+	WholeDocument bool
 }
 
 // Relay is a running change-stream relay. Its methods are safe for concurrent use.
@@ -54,7 +57,11 @@ func Start(ctx context.Context, config Config) (*Relay, error) {
 	if config.Collection == nil || len(config.Brokers) == 0 || config.Topic == "" || config.Rate < 0 {
 		return nil, fmt.Errorf("a relay needs a collection, brokers, a topic and a rate of 0 or more; got %+v", config)
 	}
-	stream, err := config.Collection.Watch(ctx, documentChanges, options.ChangeStream().SetBatchSize(maxBatch))
+	opts := options.ChangeStream().SetBatchSize(maxBatch)
+	if config.WholeDocument {
+		opts.SetFullDocument(options.UpdateLookup)
+	}
+	stream, err := config.Collection.Watch(ctx, documentChanges(config.WholeDocument), opts)
 	if err != nil {
 		return nil, fmt.Errorf("open a change stream on %s: %w", config.Collection.Name(), err)
 	}

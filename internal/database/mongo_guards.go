@@ -1,0 +1,79 @@
+package database
+
+import (
+	"context"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"example.com/backfill/lag"
+	lagmongo "example.com/backfill/lag/mongo"
+	"example.com/backfill/pipeline/mongodb"
+	"example.com/backfill/pipeline/transform"
+)
+
+// LogReaders tell where those stand who still need the database's log. Each reports false
+// while holding writes would not help it.
+type LogReaders struct {
+	Connector func() (lag.Position, bool)
+	CatchUp   func() (time.Time, bool)
+}
+
+func (m *mongoDatabase) driverCollection() *mongo.Collection {
+	return m.client.Driver.Database(m.job.Source.Database).Collection(m.job.Source.Collection)
+}
+
+// newDeployment returns nil for a standalone server, which has no replication to guard.
+func (m *mongoDatabase) newDeployment() *lagmongo.Deployment {
+	switch m.client.Topology {
+	case mongodb.ReplicaSet:
+		return lagmongo.ReplicaSet(m.driverCollection())
+	case mongodb.Sharded:
+		return lagmongo.ShardedCluster(m.driverCollection(), options.Client().SetAppName("backfill").ApplyURI(m.job.Source.URI.Reveal()))
+	}
+	return nil
+}
+
+func (m *mongoDatabase) guards(readers LogReaders) lag.Config {
+	limits, coll := m.job.Guards.Database, m.driverCollection()
+	config := lag.Config{
+		Probes:       []lag.Probe{lagmongo.DiskProbe(coll.Database(), lag.Floor(limits.MinFreeDisk))},
+		DocumentSize: m.documentSize,
+	}
+	if m.deployment != nil {
+		config.ChangeLog = lagmongo.ChangeLog{Collection: coll, Acknowledged: m.client.Seen, Sharded: m.client.Topology == mongodb.Sharded}
+		config.Probes = append(config.Probes, m.deployment.ReplicationProbe(limits.MaxReplicationLag),
+			m.deployment.OplogProbe(limits.MinOplogHeadroom, readers.ofOplog))
+	}
+	return config
+}
+
+func (r LogReaders) ofOplog() (readers []lagmongo.Reader) {
+	if at, waits := r.Connector(); waits {
+		readers = append(readers, lagmongo.Reader{Name: "the connector", At: at})
+	}
+	if at, waits := r.CatchUp(); waits {
+		readers = append(readers, lagmongo.ReaderAt("the job's own catch-up", at))
+	}
+	return readers
+}
+
+func (m *mongoDatabase) documentSize(ctx context.Context) (int64, error) {
+	stats, err := m.coll.Stats(ctx)
+	return max(stats.Bytes/max(stats.Documents, 1), 1), err
+}
+
+func (m *mongoDatabase) sizeLimit() transform.SizeLimit {
+	if kafka := m.job.Guards.Kafka; kafka != nil {
+		return transform.SizeLimit(kafka.MaxDocumentSize)
+	}
+	return 0
+}
+
+func (m *mongoDatabase) close() {
+	if m.deployment != nil {
+		m.deployment.Close()
+	}
+	m.client.Close()
+}

@@ -1,0 +1,93 @@
+package lag
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Position is a place in the database's log of changes. A later place is a larger
+// number, and zero is none.
+type Position uint64
+
+// ErrHistoryLost says that the log no longer reaches back to a position.
+var ErrHistoryLost = errors.New("the database's log no longer reaches back that far")
+
+// ChangeLog is the log that the connector reads, and the connector's ways of naming a place in it.
+type ChangeLog interface {
+	// Head is at or after every write that has been answered, and before every write
+	// yet to be sent. It must not block.
+	Head() Position
+	// QuietThrough returns the last position, up to until, before which the collection
+	// has had no write like ours since after.
+	QuietThrough(ctx context.Context, after, until Position) (Position, error)
+	// ParseEvent reads a record's JSON, without its schema envelope. It reports false
+	// for a form that it does not know.
+	ParseEvent(payload []byte) (Event, bool)
+	// ParseOffset reads the JSON of an offset that Kafka Connect has stored.
+	ParseOffset(offset []byte) (Position, bool)
+}
+
+// Event is what a record says of its origin.
+type Event struct {
+	// Position is zero for an event that did not come from the log, as in a snapshot.
+	Position Position
+	// Elsewhere names its collection, if that is not the job's.
+	Elsewhere string
+}
+
+// quietTimeout is long because the search may have to cross all that was logged
+// between two runs.
+const quietTimeout = 5 * time.Minute
+
+// keepClearing passes the batches that the connector's position never will: a batch's
+// stamp can be later than its last event, and a quiet collection has no next event.
+func (m *Monitor) keepClearing(ctx context.Context) {
+	// answered is a position that is known to have an event right after it.
+	var before, answered Position
+	for failing := false; sleep(ctx, offsetsInterval); {
+		m.mu.Lock()
+		after, until := m.backlog.trail.cleared, m.backlog.trail.newest()
+		m.mu.Unlock()
+		standsStill := after == before
+		if before = after; !standsStill || until <= after || after == answered {
+			continue
+		}
+		through, err := m.quietThrough(ctx, after, until)
+		if err != nil {
+			if !failing && ctx.Err() == nil {
+				m.log.Warn("cannot tell whether the connector has more to deliver; the last writes still count as on their way", "error", err)
+			}
+			failing = true
+			sleep(ctx, probeInterval)
+			continue
+		}
+		if failing = false; through < until {
+			answered = through
+		}
+		m.update(func() { m.backlog.clear(time.Now(), through) })
+	}
+}
+
+func (m *Monitor) quietThrough(ctx context.Context, after, until Position) (Position, error) {
+	ctx, cancel := context.WithTimeout(ctx, quietTimeout)
+	defer cancel()
+	through, err := m.backlog.log.QuietThrough(ctx, after, until)
+	if errors.Is(err, ErrHistoryLost) {
+		// What has left the log will never be delivered from it, so waiting cannot help.
+		m.log.Warn("writes that the connector had not passed have left the database's log; check that it has not lost events")
+		return until, nil
+	}
+	return through, err
+}
+
+// ConnectorPosition is the oldest place in the log that the connector is known to
+// need. It reports false while the connector has passed all our writes.
+func (m *Monitor) ConnectorPosition() (Position, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.backlog == nil || !m.backlog.followsPosition() {
+		return 0, false
+	}
+	return m.backlog.trail.needed(time.Now())
+}

@@ -1,0 +1,81 @@
+package lag
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+const (
+	// firstWindow is what a connector of unknown speed is trusted with.
+	firstWindow = 64
+	leastWindow = 8
+	// grantsInWindow keeps several batches on their way, so that the connector is never
+	// idle and its speed is measured often.
+	grantsInWindow = 4
+)
+
+// connectorDelay is the policy for max_delay. Holding at the limit would be too late,
+// since what is queued by then takes as long again. So it keeps a window of writes that
+// the connector has not passed, sized to take it half of max_delay.
+type connectorDelay struct {
+	backlog *backlog
+	name    string
+	limit   time.Duration
+	window  int64
+}
+
+// measure takes a batch that the connector has passed. The time that it took includes the
+// application's events before it, so the rate is the share that is left for us.
+func (c *connectorDelay) measure(now time.Time, passed batch) {
+	if passed.queued == 0 {
+		return
+	}
+	took, target := max(now.Sub(passed.At), time.Millisecond), c.limit/2
+	fits := int64(float64(passed.queued) * target.Seconds() / took.Seconds())
+	if took > target {
+		c.window = max(min(c.window, fits), leastWindow)
+		return
+	}
+	// At most doubling with each round trip: a small batch proves little.
+	c.window = max(c.window, min(fits, c.window+passed.Events, c.backlog.maxLag))
+}
+
+func (c *connectorDelay) unconfirmed() int64 { return c.backlog.reserved + c.backlog.trail.events }
+
+func (c *connectorDelay) credit() int64 {
+	if grant := c.window / grantsInWindow; c.unconfirmed()+grant <= c.window {
+		return grant
+	}
+	return 0
+}
+
+func (c *connectorDelay) judge(now time.Time) ([]Reading, []finding) {
+	b := c.backlog
+	delay := b.trail.delay(now)
+	r := Reading{Guard: guardConnectorDelay, Subject: c.name, Unit: Seconds, At: b.at, Err: b.err,
+		Value: delay.Round(time.Millisecond).Seconds(), Limit: c.limit.Seconds(), Holding: true}
+	f := finding{guard: r.Guard, subject: r.Subject, cause: causeLimit, creditOnly: delay <= c.limit}
+	switch r.Err = r.blindness(now); {
+	case r.Err != "":
+		return []Reading{r}, nil // The backlog is blind too, and says why.
+	case !b.followsPosition():
+		r.Err = b.whyNoPosition() + "; or remove guards.connector"
+		return []Reading{r}, []finding{blindFinding(r)}
+	case delay > c.limit:
+		f.cause = causeLate
+		f.reason = fmt.Sprintf("The connector is %s behind our writes, against max_delay %s.", delay.Round(100*time.Millisecond), c.limit)
+	case c.credit() == 0:
+		f.reason = fmt.Sprintf("The connector sets the pace: it has yet to pass %s of our writes, and is trusted with %s under max_delay %s.",
+			humanize.Comma(c.unconfirmed()), humanize.Comma(c.window), c.limit)
+	default:
+		r.Holding = false
+		return []Reading{r}, nil
+	}
+	if quiet := now.Sub(b.quietSince); quiet >= quietAfter && b.trail.events > 0 {
+		f.cause = causeNoArrivals
+		f.reason += fmt.Sprintf(" Nothing has reached topic %q for %s. %s", b.topic, quiet.Truncate(time.Second), whyNoArrivals)
+	}
+	return []Reading{r}, []finding{f}
+}

@@ -1,0 +1,109 @@
+package lag
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// guessEventBytes stands in until the topic has a record to measure. It errs on the
+// large side: JSON can be twice its document, and a schema comes with every event.
+func guessEventBytes(documentBytes int64) float64 { return float64(2*documentBytes + 4<<10) }
+
+// diskOutlook is the policy that keeps brokers above their floor once all that we have
+// caused has landed. The threshold alone would only notice afterwards.
+type diskOutlook struct {
+	backlog *backlog
+	disks   *threshold
+	// arrivedBefore is the topic's growth that the disks' last reading is sure to include.
+	arrivedBefore int64
+	documentBytes int64
+}
+
+// diskSample is a reading of the brokers' disks, with what was known as it began.
+type diskSample struct {
+	readings      []Reading
+	arrivedBefore int64
+	documentBytes int64
+}
+
+func (m *Monitor) watchBrokerDisks(p Probe, documentSize func(context.Context) (int64, error)) {
+	o := &diskOutlook{backlog: m.backlog, disks: newThreshold(p.Name())}
+	m.policies, m.limits = append(m.policies, o.disks, o), append(m.limits, o)
+	read := func(ctx context.Context) (s diskSample, err error) {
+		m.mu.Lock()
+		s.arrivedBefore, s.documentBytes = m.backlog.arrived, o.documentBytes
+		m.mu.Unlock()
+		if s.documentBytes == 0 && documentSize != nil {
+			if s.documentBytes, err = documentSize(ctx); err != nil {
+				return s, fmt.Errorf("the collection's average document size is not known: %w", err)
+			}
+		}
+		s.readings, err = p.Read(ctx)
+		return s, err
+	}
+	m.probes = append(m.probes, newPoller(read, func(began time.Time, s diskSample, err error) {
+		m.update(func() {
+			o.arrivedBefore, o.documentBytes = s.arrivedBefore, s.documentBytes
+			o.disks.observe(began, s.readings, err)
+		})
+	}))
+}
+
+// replicaShares gives, by broker, the copies that it stores of an average event.
+func replicaShares(l layout) map[string]float64 {
+	shares := map[string]float64{}
+	for _, partition := range l.partitions {
+		for _, broker := range partition.ReplicaNodes {
+			shares[strconv.Itoa(int(broker))] += 1 / float64(len(l.partitions))
+		}
+	}
+	return shares
+}
+
+func (o *diskOutlook) eventBytes() float64 {
+	if measured := o.backlog.sight.eventBytes; measured > 0 {
+		return measured
+	}
+	return guessEventBytes(o.documentBytes)
+}
+
+// unseen is the events that the disks' last reading may not include.
+func (o *diskOutlook) unseen() int64 {
+	return o.backlog.awaited() + o.backlog.arrived - o.arrivedBefore
+}
+
+// room is how many more events a broker can take.
+func (o *diskOutlook) room(r Reading) int64 {
+	share := o.backlog.shares[r.Subject]
+	if r.Err != "" || share == 0 {
+		return math.MaxInt64
+	}
+	return int64((r.Value-r.Limit)/(share*o.eventBytes())) - o.unseen()
+}
+
+func (o *diskOutlook) credit() int64 {
+	least := int64(math.MaxInt64)
+	for _, r := range o.disks.readings {
+		least = min(least, o.room(r))
+	}
+	return least
+}
+
+func (o *diskOutlook) judge(time.Time) (_ []Reading, findings []finding) {
+	for _, r := range o.disks.readings {
+		if o.room(r) > 0 || o.disks.tripped[r.Subject] {
+			continue
+		}
+		findings = append(findings, finding{guard: r.Guard, subject: r.Subject, cause: causeOutlook, creditOnly: true,
+			reason: fmt.Sprintf("Guard %s reads %s, and more writes would take it below its floor of %s: "+
+				"it stores %.0f%% of the topic's events, which take about %s each, and %s are on their way.",
+				r.title(), r.amount(), Bytes.format(r.Limit), 100*o.backlog.shares[r.Subject],
+				Bytes.format(o.eventBytes()), humanize.Comma(o.unseen()))})
+	}
+	return nil, findings
+}

@@ -1,0 +1,222 @@
+package lag
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/protocol/fetch"
+	"golang.org/x/sync/errgroup"
+)
+
+// A reading costs at most tailRounds requests to each leader, whatever the number of
+// partitions. Those that do not fit wait for the next reading.
+const (
+	tailRounds     = 3
+	tailPartitions = 256
+	// tailBytes bounds a reply, but for its first batch, which a broker always sends whole.
+	tailBytes = 512 << 10
+	// tailSteps is how many batches of tombstones and markers are looked behind.
+	tailSteps = 8
+	// recordOverhead is a record's lengths, offset and time, and its share of a batch's header.
+	recordOverhead = 24
+	// sizeMemory is the number of records that the mean size follows.
+	sizeMemory = 1000
+)
+
+// tail fetches the newest value of each partition whose end has moved. It joins no group.
+type tail struct {
+	cluster *cluster
+	topic   string
+
+	partitions []tailPartition
+	readings   int64
+	permitted  bool // a fetch has been answered
+
+	bytes, records float64
+}
+
+type tailPartition struct {
+	end, next int64 // next is the offset to fetch
+	oldest    int64 // nothing before it is both stored and unseen
+	steps     int   // fetches left; 0 once its newest value has been seen
+	movedAt   int64 // in readings
+}
+
+// batchEnd is what one fetch showed of a partition.
+type batchEnd struct {
+	partition      int32
+	newest         []byte // nil: only tombstones or markers
+	first          int64  // the offset of its first record
+	bytes, records int
+}
+
+func (t *tail) note(starts, ends []int64) {
+	if t.readings++; len(ends) != len(t.partitions) {
+		t.partitions = make([]tailPartition, len(ends))
+	}
+	for i, end := range ends {
+		p := &t.partitions[i]
+		if end != p.end {
+			if end < p.end {
+				p.oldest = 0
+			} else if p.steps == 0 {
+				p.oldest = p.end
+			}
+			p.end, p.next, p.steps, p.movedAt = end, end-1, tailSteps, t.readings
+		}
+		if p.oldest = max(p.oldest, starts[i]); p.next < p.oldest {
+			p.steps = 0
+		}
+	}
+}
+
+// due lists the partitions to fetch. The last to move are the likeliest to hold the newest event.
+func (t *tail) due() (due []int32) {
+	for i, p := range t.partitions {
+		if p.steps > 0 {
+			due = append(due, int32(i))
+		}
+	}
+	slices.SortStableFunc(due, func(a, b int32) int { return cmp.Compare(t.partitions[b].movedAt, t.partitions[a].movedAt) })
+	return due[:min(len(due), tailPartitions)]
+}
+
+// fetch returns the values that it found, even with an error.
+func (t *tail) fetch(ctx context.Context, l layout) (values [][]byte, err error) {
+	due := t.due()
+	if len(due) == 0 && !t.permitted {
+		// An empty topic has nothing to fetch, but preflight must learn whether we may.
+		t.partitions[0].next, due = t.partitions[0].end, []int32{0}
+	}
+	for round := 0; round < tailRounds && len(due) > 0; round++ {
+		found, err := t.fetchFromLeaders(ctx, l, due)
+		if err != nil {
+			return values, err
+		}
+		t.permitted, due = true, nil
+		for _, b := range found {
+			t.measure(b)
+			p := &t.partitions[b.partition]
+			p.next, p.steps = min(p.next, b.first)-1, p.steps-1
+			if b.newest != nil {
+				values = append(values, b.newest)
+			}
+			if b.newest != nil || p.next < p.oldest || p.steps <= 0 {
+				p.steps = 0
+			} else {
+				due = append(due, b.partition)
+			}
+		}
+	}
+	return values, nil
+}
+
+func (t *tail) measure(b batchEnd) {
+	t.bytes, t.records = t.bytes+float64(b.bytes), t.records+float64(b.records)
+	if t.records > sizeMemory {
+		t.bytes, t.records = t.eventBytes()*sizeMemory, sizeMemory
+	}
+}
+
+// eventBytes is the mean size of recent records, before any compression.
+func (t *tail) eventBytes() float64 { return t.bytes / max(t.records, 1) }
+
+func (t *tail) fetchFromLeaders(ctx context.Context, l layout, due []int32) ([]batchEnd, error) {
+	leaders := make(map[int32]int32, len(l.partitions))
+	for _, p := range l.partitions {
+		leaders[p.PartitionIndex] = p.LeaderID
+	}
+	byLeader := map[string][]fetch.RequestPartition{}
+	for _, i := range due {
+		addr := l.brokers[leaders[i]]
+		byLeader[addr] = append(byLeader[addr], fetch.RequestPartition{
+			Partition: i, FetchOffset: t.partitions[i].next, PartitionMaxBytes: tailBytes, CurrentLeaderEpoch: -1, LogStartOffset: -1})
+	}
+	found := make([][]batchEnd, len(byLeader))
+	var g errgroup.Group
+	slot := 0
+	for addr, partitions := range byLeader {
+		into := &found[slot]
+		slot++
+		g.Go(func() (err error) {
+			*into, err = t.fetchFrom(ctx, addr, partitions)
+			return err
+		})
+	}
+	err := g.Wait()
+	return slices.Concat(found...), err
+}
+
+func (t *tail) fetchFrom(ctx context.Context, addr string, partitions []fetch.RequestPartition) (found []batchEnd, err error) {
+	response, err := call[*fetch.Response](ctx, t.cluster, addr, &fetch.Request{
+		ReplicaID: -1, MaxBytes: tailBytes, SessionEpoch: -1, // a consumer that keeps no session
+		Topics: []fetch.RequestTopic{{Topic: t.topic, Partitions: partitions}},
+	})
+	if errors.Is(err, errUnsupported) {
+		return nil, refusedError("the broker serves no version of Fetch that this program knows; upgrade backfill")
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := codeError(response.ErrorCode); err != nil {
+		return nil, fmt.Errorf("fetching from topic %q: %w", t.topic, err)
+	}
+	for _, topic := range response.Topics {
+		for _, p := range topic.Partitions {
+			switch {
+			case kafka.Error(p.ErrorCode) == kafka.TopicAuthorizationFailed:
+				return nil, refusedError(fmt.Sprintf("the broker refuses to show the records of topic %q; grant Read on the topic", t.topic))
+			case p.ErrorCode != 0:
+				return nil, fmt.Errorf("fetching partition %d of topic %q: %w", p.Partition, t.topic, codeError(p.ErrorCode))
+			case p.RecordSet.Records == nil || p.Partition < 0 || int(p.Partition) >= len(t.partitions):
+				continue // The reply was full.
+			}
+			b, err := readBatchEnd(p.RecordSet.Records, t.partitions[p.Partition].end)
+			if err != nil {
+				return nil, fmt.Errorf("reading partition %d of topic %q: %w", p.Partition, t.topic, err)
+			}
+			b.partition = p.Partition
+			found = append(found, b)
+		}
+	}
+	return found, nil
+}
+
+// readBatchEnd leaves out records from end on, which the groups' lag does not count yet.
+func readBatchEnd(records protocol.RecordReader, end int64) (b batchEnd, err error) {
+	b.first = end
+	var newest protocol.Bytes
+	for {
+		record, err := records.ReadRecord()
+		if errors.Is(err, io.EOF) || err == nil && record.Offset >= end {
+			break
+		}
+		if err != nil {
+			return b, err
+		}
+		if b.first = min(b.first, record.Offset); record.Value != nil && record.Value.Len() > 0 {
+			newest, b.records, b.bytes = record.Value, b.records+1, b.bytes+recordBytes(record)
+		}
+	}
+	if newest != nil {
+		b.newest, err = protocol.ReadAll(newest)
+	}
+	return b, err
+}
+
+func recordBytes(record *protocol.Record) int {
+	size := recordOverhead + record.Value.Len()
+	if record.Key != nil {
+		size += record.Key.Len()
+	}
+	for _, header := range record.Headers {
+		size += len(header.Key) + len(header.Value)
+	}
+	return size
+}

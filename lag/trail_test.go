@@ -1,0 +1,305 @@
+package lag
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+// fakeCDC is a database's log, a connector that copies it to a topic, and a consumer that keeps up.
+type fakeCDC struct {
+	mu        sync.Mutex
+	head      Position
+	queue     []loggedEvent // logged and not yet delivered
+	delivered []Position
+	end       int64
+	shown     Position // by the topic's newest record
+	method    method
+	lost      bool
+	searches  int
+}
+
+type loggedEvent struct {
+	at      Position
+	ours    bool
+	written time.Time
+}
+
+func (c *fakeCDC) log(n int, ours bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for range n {
+		c.head++
+		c.queue = append(c.queue, loggedEvent{c.head, ours, time.Now()})
+	}
+	c.head++ // A checkpoint is saved, so no stamp is an event's own position.
+}
+
+// deliver returns the longest that one of these events waited.
+func (c *fakeCDC) deliver(n int) (waited time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	n = min(n, len(c.queue))
+	for _, e := range c.queue[:n] {
+		c.delivered, c.shown, waited = append(c.delivered, e.at), e.at, max(waited, time.Since(e.written))
+	}
+	c.queue, c.end = c.queue[n:], c.end+int64(n)
+	return waited
+}
+
+func (c *fakeCDC) oursQueued() (n int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, e := range c.queue {
+		if e.ours {
+			n++
+		}
+	}
+	return n
+}
+
+func (c *fakeCDC) with(change func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change()
+}
+
+func (c *fakeCDC) Head() Position {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.head
+}
+
+func (c *fakeCDC) QuietThrough(_ context.Context, after, until Position) (Position, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.searches++; c.lost {
+		return 0, ErrHistoryLost
+	}
+	if i, _ := slices.BinarySearch(c.delivered, after+1); i < len(c.delivered) {
+		return min(c.delivered[i]-1, until), nil
+	}
+	for _, e := range c.queue {
+		if e.at > after {
+			return min(e.at-1, until), nil
+		}
+	}
+	return until, nil
+}
+
+func (*fakeCDC) ParseEvent(payload []byte) (event Event, ok bool) {
+	return event, json.Unmarshal(payload, &event) == nil && event.Position != 0
+}
+
+func (*fakeCDC) ParseOffset(offset []byte) (at Position, ok bool) {
+	return at, json.Unmarshal(offset, &at) == nil
+}
+
+func (c *fakeCDC) read(context.Context) (offsets, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	ends := []int64{c.end}
+	return offsets{ends: ends, groups: []groupLag{measureGroup("indexer", []int64{0}, ends, ends)},
+		shares: map[string]float64{"0": 0.5, "1": 0.25},
+		sight:  sight{method: c.method, position: c.shown, eventBytes: float64(min(c.end, 1) * 100)}}, nil
+}
+
+func (c *fakeCDC) start(t *testing.T, maxLag int64, set func(*Monitor)) (*Monitor, func()) {
+	m := New(Config{})
+	m.watchBacklog("cdc", maxLag, c.read)
+	if m.backlog.log = c; set != nil {
+		set(m)
+	}
+	stop := poll(t, m)
+	synctest.Wait()
+	return m, stop
+}
+
+func (c *fakeCDC) write(t *testing.T, m *Monitor, n int) {
+	t.Helper()
+	wantGrant(t, m, n, n)
+	c.log(n, true)
+	m.Release(n, n)
+}
+
+func TestOtherEventsAndRepeatsAreNotTakenForOurs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := &fakeCDC{}
+		m, _ := c.start(t, 100, nil)
+		c.log(500, false)
+		c.write(t, m, 100)
+		c.deliver(500)
+		pass(time.Minute)
+		wantGrant(t, m, 1, shut)
+
+		c.with(func() { c.end, c.shown = c.end+300, 7 }) // The connector restarts from an old offset.
+		pass(time.Minute)
+		wantGrant(t, m, 1, shut)
+		if c.searches > 3 {
+			t.Errorf("the log was searched %d times for one batch", c.searches)
+		}
+
+		c.deliver(100)
+		pass(time.Second)
+		wantGrant(t, m, 100, 100)
+	})
+}
+
+func TestTheTrailOutlivesItsProcessWithWhatLandedLater(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := &fakeCDC{}
+		m, stop := c.start(t, 100, nil)
+		c.log(500, false)
+		c.write(t, m, 60)
+		saved := m.Ledger()
+		c.write(t, m, 30)
+		stop()
+		c.deliver(500)
+
+		m, _ = c.start(t, 100, nil)
+		if err := m.Restore(saved, 30); err != nil {
+			t.Fatal(err)
+		}
+		for _, step := range []struct{ deliver, backlog int }{{0, 90}, {60, 30}, {30, 0}} {
+			c.deliver(step.deliver)
+			pass(time.Second)
+			if got := readingOf(m, "backlog", "cdc").Value; got != float64(step.backlog) {
+				t.Fatalf("after %d more events the backlog is %v, want %d", step.deliver, got, step.backlog)
+			}
+		}
+	})
+}
+
+func TestBatchesThatLeftTheLogDoNotHoldForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := &fakeCDC{lost: true}
+		m, _ := c.start(t, 100, nil)
+		c.write(t, m, 100)
+		c.deliver(100)
+		pass(time.Second)
+		wantGrant(t, m, 100, 100)
+	})
+}
+
+func TestMergingKeepsTheTrailShortAndNeverUnderstatesIt(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		sizes := rapid.SliceOfN(rapid.Int64Range(1, 1000), 2*maxBatches, 3*maxBatches).Draw(t, "sizes")
+		passed := rapid.IntRange(0, len(sizes)-1).Draw(t, "passed")
+		var merged trail
+		for i, n := range sizes {
+			merged.add(batch{Events: n, Through: Position(i + 1), At: time.Unix(int64(i), 0)})
+		}
+		merged.clear(Position(passed))
+		if len(merged.batches) > maxBatches || merged.events < sum(sizes[passed:]) || merged.delay(time.Unix(int64(passed)+1, 0)) < time.Second {
+			t.Fatalf("%d batches of %d events, and %d are on their way", len(merged.batches), merged.events, sum(sizes[passed:]))
+		}
+	})
+}
+
+func TestTheWindowKeepsAConnectorBusyAndWithinMaxDelay(t *testing.T) {
+	const tick, maxDelay, length = 50 * time.Millisecond, 4 * time.Second, 2 * time.Minute
+	for name, rates := range map[string]struct{ connector, application int }{
+		"alone": {2000, 0}, "beside half its load": {2000, 1000}, "beside most of its load": {2000, 1700}, "slow": {60, 20},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				c := &fakeCDC{}
+				m, _ := c.start(t, 1_000_000, func(m *Monitor) { m.watchConnector(ConnectorConfig{MaxDelay: maxDelay}) })
+				var peak time.Duration
+				written := 0
+				for range length / tick {
+					c.log(rates.application/20, false)
+					for n := acquireWithin(m, 1000, time.Nanosecond); n > 0; n = acquireWithin(m, 1000, time.Nanosecond) {
+						c.log(n, true)
+						m.Release(n, n)
+						written += n
+					}
+					pass(tick)
+					peak = max(peak, c.deliver(rates.connector/20))
+				}
+				spare := (rates.connector - rates.application) * int(length.Seconds())
+				if done := written - int(c.oursQueued()); peak > maxDelay || done < spare*9/10 {
+					t.Errorf("the delay peaked at %s, and %d events were passed of a possible %d", peak, done, spare)
+				}
+			})
+		})
+	}
+}
+
+func TestALateConnectorStopsRetriesAndAnUnreadableOneIsBlind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := &fakeCDC{}
+		m, _ := c.start(t, 1000, func(m *Monitor) { m.watchConnector(ConnectorConfig{MaxDelay: 5 * time.Second}) })
+		c.write(t, m, 10)
+		if _, waits := m.ConnectorPosition(); !waits {
+			t.Error("the connector needs nothing, with a batch on its way")
+		}
+		pass(6 * time.Second)
+		wantGrant(t, m, 0, shut)
+		wantHold(t, m, "connector_delay", "", "6s behind", "another topic", "expect_events")
+
+		c.deliver(10)
+		pass(time.Second)
+		wantGrant(t, m, 0, 0)
+		if _, waits := m.ConnectorPosition(); waits {
+			t.Error("an idle connector would hold the job for the oplog, which no wait can mend")
+		}
+
+		c.with(func() { c.method = unreadable })
+		pass(time.Second)
+		wantHold(t, m, "connector_delay", "", "cannot be read", "remove guards.connector")
+	})
+}
+
+func TestEventsThatMayBeDroppedCountOnlyForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := &fakeCDC{}
+		m, _ := c.start(t, 100, func(m *Monitor) { m.backlog.mayDrop = true })
+		c.write(t, m, 100)
+		pass(droppedAfter - time.Second)
+		wantGrant(t, m, 1, shut)
+		pass(2 * time.Second)
+		wantGrant(t, m, 100, 100)
+	})
+}
+
+func TestCreditStopsWhereEventsOnTheirWayWouldReachABrokersFloor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const floor, room = 1 << 20, 50_000
+		c, disks := &fakeCDC{}, &scriptedProbe{}
+		disks.set(func(context.Context) (readings []Reading, _ error) {
+			c.with(func() {
+				// Broker 2 is the fullest, and stores nothing of the topic.
+				for id, free := range map[string]int64{"0": room - 50*c.end, "1": room - 25*c.end, "2": 1} {
+					readings = append(readings, Volume{Name: id, Free: floor + free, Total: 1 << 30}.Reading(Floor{Bytes: floor}))
+				}
+			})
+			return readings, nil
+		})
+		m, _ := c.start(t, 1_000_000, func(m *Monitor) {
+			m.watchBrokerDisks(disks, func(context.Context) (int64, error) { return 452, nil })
+		})
+		wantGrant(t, m, 5000, 20) // by the guess of 5,000 bytes
+		c.log(20, true)
+		m.Release(20, 20)
+		wantHold(t, m, "disk", "0", "would take it below", "50%")
+
+		for range 50 {
+			c.deliver(100)
+			pass(offsetsInterval)
+			if n := acquireWithin(m, 5000, time.Nanosecond); n > 0 {
+				c.log(n, true)
+				m.Release(n, n)
+			}
+		}
+		if total := c.end + c.oursQueued(); total != room/50 {
+			t.Errorf("%d events were written, and broker 0 has room for %d", total, room/50)
+		}
+	})
+}
