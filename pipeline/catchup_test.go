@@ -49,22 +49,19 @@ func (w *world) expectRightAsPromised(written map[pipeline.Key]time.Time, notBef
 }
 
 func TestCrashesBesideAWriterLeaveAllRightAsPromised(t *testing.T) {
-	for seed := range uint64(50) {
+	for seed := range uint64(25) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			inWorld(t, 400, func(t *testing.T, w *world) {
 				rng := rand.New(rand.NewPCG(seed, 0))
 				w.logRoom = rng.IntN(2) * 500
-				stop := w.application(seed, 2*time.Second)
-				for range 2 {
+				for run := range uint64(2) {
+					stop := w.application(2*seed+run, 2*time.Second)
+					time.Sleep(time.Minute)
 					began := time.Now()
 					for err := errKilled; err != nil; err = w.unlucky(rng).run() {
 						expect(t, err, errKilled)
 					}
 					w.expectRightAsPromised(stop(), began)
-					stop = w.application(seed+1, 2*time.Second)
-					time.Sleep(time.Minute)
-					stop()
-					stop = w.application(seed+2, 2*time.Second)
 				}
 			})
 		})

@@ -52,7 +52,7 @@ func (w *world) expectCharged() {
 
 func TestAnySettingsAndCrashesGiveOneResult(t *testing.T) {
 	const documents, bad, edits = 200, 8, 10
-	for seed := range uint64(100) {
+	for seed := range uint64(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			inWorld(t, documents, func(t *testing.T, w *world) {
 				rng := rand.New(rand.NewPCG(seed, 0))

@@ -22,6 +22,8 @@ type tenure struct {
 	lease    Lease
 	sentAt   time.Time // when the last successful renewal was sent
 	renewals chan struct{}
+	// roundTrip is how long that renewal took: the cost of a durable write of any size.
+	roundTrip time.Duration
 	// doubtUntil is when the last write that got no answer can no longer land.
 	doubtUntil time.Time
 }
@@ -36,9 +38,16 @@ func (t *tenure) writeTime() time.Duration  { return t.ttl / 3 }
 func (t *tenure) renewed(lease Lease, sentAt time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.lease, t.sentAt = lease, sentAt
+	t.lease, t.sentAt, t.roundTrip = lease, sentAt, time.Since(sentAt)
 	close(t.renewals)
 	t.renewals = make(chan struct{})
+}
+
+// beyondRoundTrip is the part of a write's time that a smaller write could have saved.
+func (t *tenure) beyondRoundTrip(took time.Duration) time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return max(0, took-t.roundTrip)
 }
 
 // state gives the fence for a write sent now, or a channel that closes when that may have changed.

@@ -15,15 +15,16 @@ func TestSizerFollowsTimeAndBytes(t *testing.T) {
 		took     time.Duration
 		want     int
 	}{
-		"fast doubles up to the ceiling": {128, 0, time.Millisecond, 200},
-		"instant":                        {128, 0, 0, 200},
-		"nearly on target grows to fit":  {128, 0, 800 * time.Millisecond, 160},
-		"a little slow shrinks to fit":   {128, 0, 1280 * time.Millisecond, 100},
-		"very slow only halves":          {128, 0, time.Minute, 64},
-		"a short last page says nothing": {3, 0, 100 * time.Millisecond, 128},
-		"an empty page says nothing":     {0, 0, time.Millisecond, 128},
-		"large documents cut it at once": {128, 8 * batchBytes, time.Millisecond, 16},
-		"never below one":                {1, 8 * batchBytes, time.Millisecond, 1},
+		"fast doubles up to the ceiling":     {128, 0, time.Millisecond, 200},
+		"instant":                            {128, 0, 0, 200},
+		"nearly on target grows to fit":      {128, 0, 800 * time.Millisecond, 160},
+		"a little slow keeps the first size": {128, 0, 4 * time.Second, 128},
+		"slow shrinks to fit":                {128, 0, 6400 * time.Millisecond, 100},
+		"very slow only halves":              {128, 0, time.Minute, 64},
+		"a short last page says nothing":     {3, 0, 100 * time.Millisecond, 128},
+		"an empty page says nothing":         {0, 0, time.Millisecond, 128},
+		"large documents cut it at once":     {128, 8 * batchBytes, time.Millisecond, 16},
+		"never below one":                    {1, 8 * batchBytes, time.Millisecond, 1},
 	} {
 		s := newSizer(200, time.Second)
 		if s.observe(step.n, step.bytes, step.took); s.size() != step.want {

@@ -8,6 +8,10 @@ import (
 // firstBatchSize is small enough for any database, and doubles to the ceiling in a few batches.
 const firstBatchSize = 128
 
+// smallBatchSlack is how many times its target a batch may take before it goes below the first
+// size. A small batch that is slow has mostly waited, and a smaller one would wait as long.
+const smallBatchSlack = 5
+
 // sizer finds how many documents one operation can take within a time and a number of bytes.
 type sizer struct {
 	ceiling int
@@ -32,18 +36,19 @@ func (s *sizer) size() int {
 func (s *sizer) observe(n, bytes int, took time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	next := s.next
-	switch {
-	case took > s.target:
-		next = max(next/2, min(next, int(float64(n)*s.target.Seconds()/took.Seconds())))
-	case n > 0:
-		fits := float64(n) * s.target.Seconds() / max(took.Seconds(), 1e-6)
-		next = max(next, int(min(fits, float64(2*next))))
-	}
+	next := max(s.toward(s.target, n, took), min(firstBatchSize, s.toward(smallBatchSlack*s.target, n, took)))
 	if bytes > 0 {
 		next = min(next, int(float64(n)*batchBytes/float64(bytes)))
 	}
 	s.next = max(1, min(next, s.ceiling))
+}
+
+func (s *sizer) toward(target time.Duration, n int, took time.Duration) int {
+	fits := float64(n) * target.Seconds() / max(took.Seconds(), 1e-6)
+	if took > target {
+		return max(s.next/2, min(s.next, int(fits)))
+	}
+	return max(s.next, int(min(fits, float64(2*s.next))))
 }
 
 // failed halves the size, since a time-out may mean that the operation was too large.

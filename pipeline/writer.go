@@ -141,7 +141,7 @@ func (w *writer) send(ctx context.Context, changes []Change) (result Result, err
 			return err
 		}
 		took := time.Since(began)
-		w.writeSizer.observe(len(changes), 0, took)
+		w.writeSizer.observe(len(changes), 0, w.lease.beyondRoundTrip(took))
 		if w.cfg.OnWrite != nil {
 			w.cfg.OnWrite(took)
 		}

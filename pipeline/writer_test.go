@@ -108,6 +108,22 @@ func TestOnlyTransientErrorsAreRetried(t *testing.T) {
 	}
 }
 
+func TestDistantMajorityDoesNotShrinkBatches(t *testing.T) {
+	inWorld(t, 5000, func(t *testing.T, w *world) {
+		p := w.start(pipeline.Pace{BatchSize: 500, Workers: 1})
+		largest := 0
+		for _, name := range []string{"Save", "Put", "Write"} {
+			p.on(name, func(c call) error {
+				w.with(func() { largest = max(largest, len(c.changes)) })
+				time.Sleep(800 * time.Millisecond)
+				return c.run()
+			})
+		}
+		expect(t, p.run(), nil)
+		equal(t, "the largest write", largest, 500)
+	})
+}
+
 func TestStopFinishesTheWriteInFlight(t *testing.T) {
 	inWorld(t, 100, func(t *testing.T, w *world) {
 		signal := errors.New("signal")
