@@ -104,7 +104,7 @@ func TestABrokerTooOldToReportItsDiskSaysHowToDoWithout(t *testing.T) {
 			})
 		}
 	}()
-	probe := brokerDiskProbe{cluster: newCluster(nil), floor: Floor{Percent: 15}}
+	probe := brokerDiskProbe{cluster: newCluster(KafkaConfig{}), floor: Floor{Percent: 15}}
 	defer probe.cluster.close()
 	_, err = probe.readBroker(t.Context(), layout{brokers: map[int32]string{0: listener.Addr().String()}}, 0)
 	wantError(t, err, "Kafka 3.3", "min_free_disk: none")

@@ -2,6 +2,7 @@ package lag
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/apiversions"
+	"github.com/segmentio/kafka-go/sasl"
 )
 
 // requestTimeout is under readTimeout, so that a silent broker is named in the error.
@@ -27,6 +29,8 @@ var errUnsupported = errors.New("the broker does not support the request")
 // A broker has at most as many connections as there were requests to it at once.
 type cluster struct {
 	seeds []string
+	tls   *tls.Config    // nil: plain text
+	sasl  sasl.Mechanism // nil: no login
 
 	mu      sync.Mutex
 	idle    map[string][]*brokerConn // by address
@@ -39,8 +43,8 @@ type brokerConn struct {
 	versions map[protocol.ApiKey]int16 // of the requests that both sides know
 }
 
-func newCluster(seeds []string) *cluster {
-	return &cluster{seeds: seeds, contact: seeds, idle: map[string][]*brokerConn{}}
+func newCluster(cfg KafkaConfig) *cluster {
+	return &cluster{seeds: cfg.Brokers, tls: cfg.TLS, sasl: cfg.SASL, contact: cfg.Brokers, idle: map[string][]*brokerConn{}}
 }
 
 // call sends one request to the broker at addr.
@@ -48,7 +52,7 @@ func call[R protocol.Message](ctx context.Context, c *cluster, addr string, requ
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	message, err := c.send(ctx, addr, request)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
+	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) {
 		err = errors.New("no answer in time")
 	}
 	if err != nil {
@@ -69,11 +73,12 @@ func (c *cluster) send(ctx context.Context, addr string, request protocol.Messag
 			return response, err
 		}
 	}
-	conn, err := dial(ctx, addr)
+	conn, err := c.dial(ctx, addr)
 	if err != nil {
-		return nil, err
+		return nil, c.explain(err)
 	}
-	return c.sendOn(ctx, addr, conn, request)
+	response, err := c.sendOn(ctx, addr, conn, request)
+	return response, c.explain(err)
 }
 
 func (c *cluster) sendOn(ctx context.Context, addr string, conn *brokerConn, request protocol.Message) (protocol.Message, error) {
@@ -88,29 +93,52 @@ func (c *cluster) sendOn(ctx context.Context, addr string, conn *brokerConn, req
 	return response, err
 }
 
-func dial(ctx context.Context, addr string) (*brokerConn, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+func (c *cluster) dial(ctx context.Context, addr string) (*brokerConn, error) {
+	dial := new(net.Dialer).DialContext
+	if c.tls != nil {
+		dial = (&tls.Dialer{Config: c.tls}).DialContext
+	}
+	socket, err := dial(ctx, "tcp", addr)
 	if err != nil {
 		return nil, err
 	}
 	conn := &brokerConn{Conn: protocol.NewConn(socket, "backfill"), versions: map[protocol.ApiKey]int16{}}
-	message, err := conn.exchange(ctx, &apiversions.Request{})
+	if err = conn.agreeVersions(ctx); err == nil && c.sasl != nil {
+		err = conn.login(ctx, c.sasl)
+	}
 	if err != nil {
+		_ = conn.Close()
 		return nil, err
 	}
-	response, ok := message.(*apiversions.Response)
-	if !ok || response.ErrorCode != 0 {
-		_ = conn.Close()
-		return nil, errors.New("the broker refused to list its API versions")
+	return conn, nil
+}
+
+func (c *brokerConn) agreeVersions(ctx context.Context) error {
+	response, err := roundTrip[*apiversions.Response](ctx, c, &apiversions.Request{})
+	if err != nil {
+		return err
+	}
+	if response.ErrorCode != 0 {
+		return errors.New("the broker refused to list its API versions")
 	}
 	for _, api := range response.ApiKeys {
 		key := protocol.ApiKey(api.ApiKey)
 		if version := min(key.MaxVersion(), api.MaxVersion); version >= max(key.MinVersion(), api.MinVersion) {
-			conn.versions[key] = version
+			c.versions[key] = version
 		}
 	}
-	conn.SetVersions(conn.versions)
-	return conn, nil
+	c.SetVersions(c.versions)
+	return nil
+}
+
+// roundTrip is exchange for a connection that is not yet in the pool.
+func roundTrip[R protocol.Message](ctx context.Context, c *brokerConn, request protocol.Message) (R, error) {
+	message, err := c.exchange(ctx, request)
+	response, ok := message.(R)
+	if err == nil && !ok {
+		err = fmt.Errorf("unexpected reply of type %T", message)
+	}
+	return response, err
 }
 
 // exchange makes one round trip, and closes the connection if that fails.

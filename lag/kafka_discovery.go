@@ -3,11 +3,16 @@ package lag
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol/findcoordinator"
 	"github.com/segmentio/kafka-go/protocol/listgroups"
+	"github.com/segmentio/kafka-go/protocol/metadata"
 )
 
 const (
@@ -53,10 +58,33 @@ func (t *topicReader) keepDiscovering(ctx context.Context) {
 // discover only ever adds groups, so a search that fails or is partial drops none.
 func (t *topicReader) discover(ctx context.Context) error {
 	found, err := t.groupsWithCommits(ctx)
+	if err == nil {
+		err = t.checkNoneHidden(ctx)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.groups = slices.Compact(slices.Sorted(slices.Values(append(found, t.groups...))))
 	return err
+}
+
+// checkNoneHidden fails for a user from whom Kafka silently hides groups: one
+// who may describe neither the cluster nor every group.
+func (t *topicReader) checkNoneHidden(ctx context.Context) error {
+	l, err := t.cluster.layout(ctx, t.topic)
+	if err != nil {
+		return err
+	}
+	// Only a grant on every group covers one that nobody has named. Asking creates no group.
+	unnamed, err := call[*findcoordinator.Response](ctx, t.cluster, l.contact, &findcoordinator.Request{Key: rand.Text()})
+	if err != nil || kafka.Error(unnamed.ErrorCode) != kafka.GroupAuthorizationFailed {
+		return err
+	}
+	rights, err := call[*metadata.Response](ctx, t.cluster, l.contact, &metadata.Request{TopicNames: []string{t.topic}, IncludeClusterAuthorizedOperations: true})
+	if err != nil || rights.ClusterAuthorizedOperations&(1<<kafka.ACLOperationTypeDescribe) != 0 {
+		return err
+	}
+	return errors.New("this user cannot see every consumer group, so one could fall behind unwatched; " +
+		"grant Describe on the group '*', or name the groups in guards.kafka.groups")
 }
 
 // letGo drops a discovered group once its own coordinator has said that it has no commits.

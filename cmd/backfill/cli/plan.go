@@ -14,7 +14,7 @@ import (
 
 func (p *program) planCommand() *cobra.Command {
 	return p.jobCommand("plan", "Check the job and show what it would do, without writing", func(ctx context.Context, path string) error {
-		return p.withJob(ctx, path, func(c *connected) error { return c.plan(ctx) })
+		return p.withGuardedJob(ctx, path, func(c *connected) error { return c.plan(ctx) })
 	})
 }
 

@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"example.com/backfill/internal/jobfile"
+	"example.com/backfill/kafkaprops"
+	"example.com/backfill/lag"
+)
+
+// guardAccess is what guards read from local files: logins, keys and authorities.
+type guardAccess struct {
+	kafka  kafkaprops.Security
+	promQL []lag.Probe
+}
+
+// withGuardedJob is withJob for a command that reads guards. The other commands
+// work on a machine that lacks the guards' files.
+func (p *program) withGuardedJob(ctx context.Context, path string, use func(*connected) error) error {
+	job, err := p.load(path)
+	if err != nil {
+		return err
+	}
+	access, err := loadGuardAccess(job.Guards)
+	if err != nil {
+		return refusedError{err}
+	}
+	return p.connect(ctx, &connected{program: p, job: job, access: access}, use)
+}
+
+func loadGuardAccess(guards jobfile.Guards) (access guardAccess, err error) {
+	if guards.Kafka != nil && guards.Kafka.Properties != "" {
+		access.kafka, err = kafkaprops.Load(guards.Kafka.Properties)
+	}
+	errs := []error{err}
+	for _, q := range guards.PromQL {
+		probe, err := lag.PromQL(lag.PromQLConfig{
+			Name: q.Name, URL: q.URL.Reveal(), Query: q.Query, Limit: q.Limit, AtLeast: q.AtLeast,
+			Username: q.Username, Password: q.Password.Reveal(),
+			BearerToken: q.BearerToken.Reveal(), BearerTokenFile: q.BearerTokenFile, CAFile: q.CAFile,
+		})
+		if err != nil {
+			errs = append(errs, fmt.Errorf("guards.promql %q: %w", q.Name, err))
+		}
+		access.promQL = append(access.promQL, probe)
+	}
+	return access, errors.Join(errs...)
+}
+
+func (a guardAccess) addTo(config lag.Config) lag.Config {
+	if config.Kafka != nil {
+		config.Kafka.TLS, config.Kafka.SASL = a.kafka.TLS, a.kafka.SASL
+	}
+	config.Probes = append(config.Probes, a.promQL...)
+	return config
+}

@@ -1,0 +1,44 @@
+package lag
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/segmentio/kafka-go"
+
+	"example.com/backfill/internal/testserver"
+)
+
+func TestAWideTopicWithManyGroupsCostsFewConnectionsAndRequests(t *testing.T) {
+	t.Parallel()
+	const partitions, groups, readings = 1000, 200, 5
+	k := testserver.NewKafka(t, testserver.KafkaOptions{Proxied: true, Properties: map[string]string{"log.index.size.max.bytes": "1024"}})
+	topic := newTopic(t, k, partitions)
+	for i := range groups {
+		topic.commit(fmt.Sprint(i), 0)
+	}
+	topic.client.Transport.(*kafka.Transport).CloseIdleConnections() // or its own requests would count
+
+	proxy := k.Nodes[0].Proxy
+	connectionsBefore, requestsBefore := proxy.Counts()
+	m := New(topic.config())
+	defer m.Close()
+	if err := m.topic.discover(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	for range readings {
+		o, err := m.topic.read(t.Context())
+		if err != nil || len(o.groups) != groups || len(o.ends) != partitions {
+			t.Fatalf("read %d groups and %d partitions: %v", len(o.groups), len(o.ends), err)
+		}
+	}
+	connections, requests := proxy.Counts()
+	connections, requests = connections-connectionsBefore, requests-requestsBefore
+	if connections < 1 || connections > parallelFetches {
+		t.Errorf("%d connections were opened, want 1 to %d", connections, parallelFetches)
+	}
+	// The search and each reading ask once about each group, and never about a partition.
+	if most := int64((readings + 1) * (groups + 10)); requests < readings || requests > most {
+		t.Errorf("%d requests were sent, want %d to %d", requests, readings, most)
+	}
+}
