@@ -15,8 +15,8 @@ const (
 	defaultDatabaseFreePct = 10
 	defaultOplogHeadroom   = 0.25
 	defaultReplicationLag  = 10 * time.Second
-	// defaultDocumentSize leaves room for an event's envelope under Kafka Connect's 1 MiB.
-	defaultDocumentSize = 900 << 10
+	// defaultDocumentSize keeps an event under Kafka Connect's 1 MiB, though its JSON outgrows the BSON.
+	defaultDocumentSize = 300 << 10
 
 	shortestDelay = time.Second // the resolution of oplog times
 	longestDelay  = 24 * time.Hour

@@ -150,7 +150,7 @@ func TestDefaults(t *testing.T) {
 	wantEqual(t, job.Guards, Guards{
 		Kafka: &Kafka{
 			Brokers: []string{"localhost:9092"}, Topic: "t", MaxLag: 9, MinFreeDisk: Floor{Percent: 15},
-			ExpectEvents: true, MaxDocumentSize: 900 << 10,
+			ExpectEvents: true, MaxDocumentSize: 300 << 10,
 		},
 		Database:   Database{Floor{Percent: 10}, 10 * time.Second, 0.25},
 		MaxRejects: 0.9,

@@ -153,7 +153,7 @@ func (p *parser) size(n *node, fallback int64) int64 {
 	if size := parseSize(n.word()); size > 0 || n.is("none") {
 		return size
 	}
-	p.expected(n, "a size with its unit (900KiB, 4 MB), or none")
+	p.expected(n, "a size with its unit (300KiB, 4 MB), or none")
 	return fallback
 }
 
