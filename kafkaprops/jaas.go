@@ -39,13 +39,13 @@ func parseJAAS(text string) (login, error) {
 			return login{}, errors.New(`is not options and then one semicolon; a quote inside a value is written \\"`)
 		}
 		text = text[len(option[0]):]
-		switch value := unquote(option[2]); {
-		case option[1] == "username":
+		switch value := unquote(option[2]); option[1] {
+		case "username":
 			l.user = value
-		case option[1] == "password":
+		case "password":
 			l.password = value
-		case option[1] == "serviceName": // It is Kerberos's, and these modules never read it.
-		case option[1] == "tokenauth":
+		case "serviceName": // It is Kerberos's, and these modules never read it.
+		case "tokenauth":
 			return login{}, errors.New("has tokenauth, but delegation tokens are not supported")
 		default:
 			return login{}, errors.New("has an option other than username and password")
