@@ -149,7 +149,7 @@ func (w *world) start(pace pipeline.Pace) *process {
 	w.processes++
 	p := &process{world: w, hook: func(c call) error { return c.run() }}
 	// A job that never ends fails here, on the fake clock.
-	limited, cancel := context.WithTimeout(w.t.Context(), 24*time.Hour)
+	limited, cancel := context.WithTimeout(w.t.Context(), 8*time.Hour)
 	w.t.Cleanup(cancel)
 	p.ctx, p.stop = context.WithCancelCause(limited)
 	p.config = pipeline.Config{Store: store{p}, Journal: journal{p}, Rejects: rejects{p}, Auditor: collection{p}, Gate: gate{p}, Ledger: gate{p},

@@ -122,35 +122,51 @@ func (w *writer) take(ctx context.Context, b *batch, n int) ([]Change, error) {
 }
 
 // send writes until the sink answers. A retry needs no more credit, since a change applies at
-// most once, but it does wait for the guards.
+// most once, but it does wait for the guards. It goes in parts, since the whole may be more than
+// fits in a write's time.
 func (w *writer) send(ctx context.Context, changes []Change) (result Result, err error) {
 	unanswered := false
-	err = w.retrier.do(ctx, "writing", func() error {
-		_, fence, err := w.permit(ctx, 0)
-		if err != nil {
-			return err
-		}
-		began := time.Now()
-		err = w.lease.attempt(ctx, func(ctx context.Context) (err error) {
-			result, err = w.flow.task.Sink.Write(ctx, changes, fence)
-			return err
+	var rejects []Finding
+	for len(changes) > 0 && err == nil {
+		err = w.retrier.do(ctx, "writing", func() (err error) {
+			n := len(changes)
+			if unanswered {
+				n = min(n, w.writeSizer.size())
+			}
+			if result, err = w.sendOnce(ctx, changes[:n]); err != nil {
+				unanswered = true
+				return err
+			}
+			changes, rejects = changes[n:], append(rejects, result.Rejects...)
+			return nil
 		})
-		if err != nil {
-			unanswered = true
-			w.writeSizer.failed()
-			return err
-		}
-		took := time.Since(began)
-		w.writeSizer.observe(len(changes), 0, w.lease.beyondRoundTrip(took))
-		if w.cfg.OnWrite != nil {
-			w.cfg.OnWrite(took)
-		}
-		return nil
-	})
+	}
 	if unanswered {
-		result.Changed, result.Exact = Uncounted, false
+		result = Result{Changed: Uncounted, Rejects: rejects}
 	}
 	return result, err
+}
+
+func (w *writer) sendOnce(ctx context.Context, changes []Change) (result Result, err error) {
+	_, fence, err := w.permit(ctx, 0)
+	if err != nil {
+		return result, err
+	}
+	began := time.Now()
+	err = w.lease.attempt(ctx, func(ctx context.Context) (err error) {
+		result, err = w.flow.task.Sink.Write(ctx, changes, fence)
+		return err
+	})
+	if err != nil {
+		w.writeSizer.failed()
+		return result, err
+	}
+	took := time.Since(began)
+	w.writeSizer.observe(len(changes), 0, w.lease.beyondRoundTrip(took))
+	if w.cfg.OnWrite != nil {
+		w.cfg.OnWrite(took)
+	}
+	return result, nil
 }
 
 // sortOut follows a write that may have missed some documents. It corrects the journal, queues

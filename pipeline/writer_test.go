@@ -124,6 +124,24 @@ func TestDistantMajorityDoesNotShrinkBatches(t *testing.T) {
 	})
 }
 
+func TestWriteTooSlowForItsTimeIsRetriedInParts(t *testing.T) {
+	inWorld(t, 300, func(t *testing.T, w *world) {
+		p := w.start(pipeline.Pace{})
+		p.on("Write", func(c call) error {
+			select {
+			case <-time.After(time.Duration(len(c.changes)) * time.Second / 2):
+				return c.run()
+			case <-c.ctx.Done():
+				return pipeline.Transient(c.ctx.Err())
+			}
+		})
+		time.AfterFunc(time.Hour, func() { p.stop(errors.New("still running after an hour")) })
+		expect(t, p.run(), nil)
+		w.expectRight()
+		w.expectCharged()
+	})
+}
+
 func TestStopFinishesTheWriteInFlight(t *testing.T) {
 	inWorld(t, 100, func(t *testing.T, w *world) {
 		signal := errors.New("signal")
