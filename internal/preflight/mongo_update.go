@@ -12,6 +12,14 @@ func MongoUpdate(ctx context.Context, coll *mongodb.Collection, query mongodb.Qu
 	if _, _, err := coll.Load(ctx, query, nil, 1); err != nil {
 		return found("update", Fail, "the server refuses the job's filter or an expr: %s", mongodb.Explain(err.Error()))
 	}
+	results := catchUp(coll, update)
+	if coll.Clustered {
+		results = append(results, found("update", Warn, "%s is clustered, so each document takes a statement of its own, which is slower", coll)...)
+	}
+	return results
+}
+
+func catchUp(coll *mongodb.Collection, update *jobfile.Update) Results {
 	const check = "catch-up"
 	switch {
 	case !update.CatchUp:

@@ -23,13 +23,16 @@ type Collection struct {
 	Collation bson.Raw
 	// ShardKey is nil unless the collection is sharded.
 	ShardKey []string
+	// Clustered collections answer $in on _id by reading everything from its least key to its greatest.
+	Clustered bool
 }
 
 type catalogEntry struct {
 	Type    string `bson:"type"`
 	Options struct {
-		ViewOn    string   `bson:"viewOn"`
-		Collation bson.Raw `bson:"collation"`
+		ViewOn    string        `bson:"viewOn"`
+		Collation bson.Raw      `bson:"collation"`
+		Clustered bson.RawValue `bson:"clusteredIndex"`
 	} `bson:"options"`
 	Info struct {
 		UUID bson.Binary `bson:"uuid"`
@@ -49,6 +52,7 @@ func (c *Client) Describe(ctx context.Context, database, name string) (*Collecti
 		return nil, fmt.Errorf("%s is a time-series collection, whose documents cannot be updated by key; backfill works on ordinary collections", coll)
 	}
 	coll.UUID, coll.Collation = hex.EncodeToString(entry.Info.UUID.Data), entry.Options.Collation
+	coll.Clustered = entry.Options.Clustered.Type == bson.TypeEmbeddedDocument
 	if c.Topology == Sharded {
 		err = coll.readShardKey(ctx)
 	}

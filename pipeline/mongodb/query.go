@@ -85,12 +85,7 @@ func (c *Collection) Records(ctx context.Context, stages []bson.D, maxBytes int)
 // Load reads documents by key, as pipeline.Loader does. Where two shards hold the same _id,
 // a ref gets two records.
 func (c *Collection) Load(ctx context.Context, q Query, refs []pipeline.Ref, maxBytes int) (records []pipeline.Record, rest []pipeline.Ref, err error) {
-	ids := make([]bson.RawValue, len(refs))
-	for i, ref := range refs {
-		ids[i] = IDOf(ref.Key)
-	}
-	stages := append([]bson.D{Doc("$match", Doc("_id", Doc("$in", ids))), Doc("$sort", Doc("_id", 1))}, q.Stages(c)...)
-	found, cut, err := c.Records(ctx, stages, maxBytes)
+	found, cut, err := c.Records(ctx, append(c.named(refs), q.Stages(c)...), maxBytes)
 	if err != nil {
 		if len(refs) > 0 && c.IsDocumentsFault(ctx, q, err) {
 			return c.isolate(ctx, q, refs, maxBytes, err)
@@ -119,6 +114,22 @@ func (c *Collection) Load(ctx context.Context, q Query, refs []pipeline.Ref, max
 		return records, refs[1:], err
 	}
 	return records, rest, nil
+}
+
+// named yields the refs' documents in key order, and reads no others.
+func (c *Collection) named(refs []pipeline.Ref) []bson.D {
+	ids := make([]bson.RawValue, len(refs))
+	for i, ref := range refs {
+		ids[i] = IDOf(ref.Key)
+	}
+	inOrder := Doc("$sort", Doc("_id", 1))
+	if !c.Clustered || len(ids) == 0 {
+		return []bson.D{Doc("$match", Doc("_id", Doc("$in", ids))), inOrder}
+	}
+	// Any one document becomes the list of keys, and a join seeks each.
+	join := bson.D{{Key: "from", Value: c.Name}, {Key: "localField", Value: "_id"}, {Key: "foreignField", Value: "_id"}, {Key: "as", Value: "doc"}}
+	return []bson.D{Doc("$limit", 1), Doc("$replaceWith", Doc("_id", Doc("$setUnion", bson.A{Literal(ids)}))), Doc("$unwind", "$_id"), inOrder,
+		Doc("$lookup", join), Doc("$unwind", "$doc"), Doc("$replaceWith", "$doc")}
 }
 
 // IsDocumentsFault tells a query that some document made fail from one that always fails.

@@ -29,7 +29,11 @@ func NewSink(coll *mongodb.Collection, filter bson.Raw) *Sink {
 
 // Write implements pipeline.Sink.
 func (s *Sink) Write(ctx context.Context, changes []pipeline.Change, fence time.Time) (pipeline.Result, error) {
-	groups, err := groupAlike(changes)
+	most := statementKeys
+	if s.coll.Clustered {
+		most = 1
+	}
+	groups, err := groupAlike(changes, most)
 	if err != nil {
 		return pipeline.Result{}, err
 	}

@@ -24,7 +24,7 @@ type member struct {
 // group is changes that differ only in their values, so that one statement can make them all.
 type group []member
 
-func groupAlike(changes []pipeline.Change) ([]group, error) {
+func groupAlike(changes []pipeline.Change, most int) ([]group, error) {
 	var groups []group
 	filling := map[string]int{}
 	seen := make(map[pipeline.Key]bool, len(changes))
@@ -44,9 +44,9 @@ func groupAlike(changes []pipeline.Change) ([]group, error) {
 		shape = next.appendShape(shape[:0])
 		at, ok := filling[string(shape)]
 		// Values are looked up by _id, so two shards' documents with one _id cannot share a statement.
-		if !ok || len(groups[at]) == statementKeys || seen[change.Key] {
+		if !ok || len(groups[at]) == most || seen[change.Key] {
 			at = len(groups)
-			filling[string(shape)], groups = at, append(groups, make(group, 0, min(statementKeys, len(changes)/(at+1)+1)))
+			filling[string(shape)], groups = at, append(groups, make(group, 0, min(most, len(changes)/(at+1)+1)))
 		}
 		groups[at], seen[change.Key] = append(groups[at], next), true
 	}

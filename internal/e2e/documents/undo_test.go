@@ -29,7 +29,7 @@ func TestUndoLeavesWhatTheApplicationHasWritten(t *testing.T) {
 	job.Holds(`{"_id": 0, "n": 0, "a": {"b": {"copy": "theirs"}}}`, `{"_id": 1, "n": 1, "a": {"b": {"more": 1}}}`,
 		`{"_id": 2, "n": 2, "a": {"v": 2.0}}`, `{"_id": 3, "n": 3, "a": null}`, `{"_id": 5, "n": 5, "a": {"late": 1}}`)
 
-	fixture.Equal(t, "changed afresh", job.Summary(3, "run").Changed, 4)
+	fixture.Equal(t, "changed afresh", job.Summary(0, "run").Changed, 5)
 }
 
 func TestUndoTakesMendsBackInOrder(t *testing.T) {

@@ -86,6 +86,27 @@ func TestEachKeyIsChangedOnceAcrossRestarts(t *testing.T) {
 	}
 }
 
+func TestAClusteredCollectionIsNotScannedForScatteredKeys(t *testing.T) {
+	job := fixture.Shared(t)
+	job.Create(job.Clustered())
+	job.Count(300)
+	job.Write(double + "indexes: [{ keys: { twice: 1 } }]\npace: { batch_size: 50 }")
+	job.Summary(0, "run")
+	job.Update("0", `{"$inc": {"n": 1}}`)
+	job.Update("299", `{"$inc": {"n": 1}}`)
+
+	fixture.Command(t, job.DB, `{"profile": 2}`)
+	fixture.Equal(t, "mended", job.Summary(0, "run").Mended, 2)
+	fixture.Command(t, job.DB, `{"profile": 0}`)
+	writes := fixture.All(t, job.DB.Collection("system.profile"), `[{"$match": {"op": "update"}}, {"$sort": {"docsExamined": -1}}]`)
+	if examined := writes[0].Lookup("docsExamined").AsInt64(); examined > 4 {
+		t.Errorf("a write examined %d documents", examined)
+	}
+	fixture.Equal(t, "wrong", job.Matching(undoubled), 0)
+	job.Summary(0, "undo")
+	fixture.Equal(t, "left", job.Matching(`{"twice": {"$exists": true}}`), 0)
+}
+
 func TestAnEmptyCollectionIsDoneAndLaterDocumentsAreMended(t *testing.T) {
 	job := fixture.Shared(t)
 	job.Create(`"capped": false`)

@@ -4,6 +4,7 @@ package mongo
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -47,14 +48,20 @@ func (s *Scanner) Extent(ctx context.Context) (extent pipeline.Extent, err error
 
 // Scan implements pipeline.Scanner.
 func (s *Scanner) Scan(ctx context.Context, span pipeline.Span, limit pipeline.Limit) (page pipeline.Page, err error) {
-	page, err = s.page(ctx, s.query, span, limit)
-	if err != nil && s.coll.IsDocumentsFault(ctx, s.query, err) {
+	// MongoDB 6.0 would read a whole clustered collection for a filtered page with no lower bound.
+	byKey := s.coll.Clustered && span.After == nil
+	if !byKey {
+		page, err = s.page(ctx, s.query, span, limit)
 		// Loading by key singles out the documents that the query fails on.
+		byKey = err != nil && s.coll.IsDocumentsFault(ctx, s.query, err)
+	}
+	if byKey {
 		page, err = s.page(ctx, mongodb.Query{}, span, limit)
 		for _, record := range page.Records {
 			page.Refs = append(page.Refs, record.Ref)
 		}
-		page.Records = nil
+		// Two shards' documents with one _id both come from one ref.
+		page.Records, page.Refs = nil, slices.CompactFunc(page.Refs, func(a, b pipeline.Ref) bool { return a.Key == b.Key })
 	}
 	if err == nil && (page.Last || s.checks.Allow()) {
 		err = s.coll.CheckSame(ctx)
@@ -129,7 +136,7 @@ func (s *Scanner) Sample(ctx context.Context, n int, maxBytes int64) (keys []pip
 func walk(span pipeline.Span) []bson.D {
 	inOrder := mongodb.Doc("$sort", mongodb.Doc("_id", 1))
 	through := mongodb.IDOf(span.Through)
-	if span.After != nil && mongodb.IDOf(span.After).Type == through.Type && slices.Contains(plainKeyTypes, through.Type) {
+	if span.After != nil && plainlyComparable(mongodb.IDOf(span.After), through) {
 		between := bson.D{{Key: "$gt", Value: mongodb.IDOf(span.After)}, {Key: "$lte", Value: through}}
 		return []bson.D{mongodb.Doc("$match", mongodb.Doc("_id", between)), inOrder}
 	}
@@ -140,9 +147,19 @@ func walk(span pipeline.Span) []bson.D {
 	return []bson.D{mongodb.Doc("$match", mongodb.Doc("$expr", mongodb.Doc("$and", bounds))), inOrder}
 }
 
-// plainKeyTypes leave out the types that have a NaN, which a plain comparison never matches.
-var plainKeyTypes = []bson.Type{bson.TypeObjectID, bson.TypeString, bson.TypeInt32, bson.TypeInt64,
-	bson.TypeBinary, bson.TypeDateTime, bson.TypeEmbeddedDocument}
+// plainlyComparable leaves out NaN, which is the least number in an index and greater or less than
+// none in a plain comparison.
+func plainlyComparable(after, through bson.RawValue) bool {
+	if decimal, ok := after.Decimal128OK(); ok {
+		return through.IsNumber() && !decimal.IsNaN()
+	}
+	if after.IsNumber() {
+		return through.IsNumber() && !math.IsNaN(after.AsFloat64())
+	}
+	return after.Type == through.Type && slices.Contains(plainKeyTypes, after.Type)
+}
+
+var plainKeyTypes = []bson.Type{bson.TypeObjectID, bson.TypeString, bson.TypeBinary, bson.TypeDateTime, bson.TypeEmbeddedDocument}
 
 // firstKey is the first key that stages yield, or nil.
 func (s *Scanner) firstKey(ctx context.Context, stages ...bson.D) (key pipeline.Position, err error) {
