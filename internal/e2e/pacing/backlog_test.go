@@ -4,24 +4,33 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/backfill/internal/e2e"
 	"example.com/backfill/internal/report"
 	"example.com/backfill/internal/testserver"
 )
 
-// wantPaced runs the job to its end. The lower bound shows that the measurement saw the backlog.
+// wantPaced runs the job to its end. The consumer starts late, so that a backlog builds up
+// even on a machine where the job is the slower of the two.
 func (c *chain) wantPaced(maxLag int64) {
 	c.t.Helper()
-	c.Lease = "15s"
 	c.writeJob(int(maxLag), "")
-	peak := c.measureBacklog()
-	c.Do(0, "run", "--yes")
-	c.wantWrong(0)
-	if got := peak(); got > maxLag || got < maxLag/4 {
-		c.t.Errorf("the backlog peaked at %d, with max_lag %d", got, maxLag)
-	} else {
-		c.t.Logf("the backlog peaked at %d", got)
+	peak, wait := c.measureBacklog()
+	c.consumer.Pause()
+	run := c.Start("run", "--yes")
+	for ticks := time.Tick(50 * time.Millisecond); peak.Load() < maxLag/2; {
+		select {
+		case <-ticks:
+		case <-run.Exited():
+			c.t.Fatalf("the run ended with a backlog of only %d seen: %s", peak.Load(), run.Stderr())
+		}
+	}
+	c.consumer.Resume()
+	run.Expect(0)
+	c.wantAllRight()
+	if wait(); peak.Load() > maxLag {
+		c.t.Errorf("the backlog peaked at %d, with max_lag %d", peak.Load(), maxLag)
 	}
 }
 
@@ -56,15 +65,13 @@ func TestAGroupWithNoMembersHoldsAndStatusAndMetricsSaySo(t *testing.T) {
 	t.Parallel()
 	c := relayed(t, testserver.SharedKafka(t), 900, 0)
 	c.consumer.Stop()
-	c.writeJob(500, "")
-	run := c.Start("run", "--yes", "--metrics-addr", "127.0.0.1:0").AwaitLog("stopped committing")
-	c.wantFilled(500)
+	c.writeJob(smallLag, "")
+	run := c.heldAtMaxLag(c.Start("run", "--yes", "--metrics-addr", "127.0.0.1:0"), "stopped committing", c.filled)
 
 	if hold := c.AwaitHold("backlog"); hold.Subject != c.topic || !strings.Contains(hold.Reason, "500 events against max_lag 500") {
 		t.Errorf("the hold is %+v", hold)
 	}
 	c.Do(0, "status").Says("held", fmt.Sprintf("%q", c.topic))
-	page := run.Scrape()
 	for _, series := range []string{
 		`backfill_paused{backfill_job="test",reason="backlog"} 1`,
 		`backfill_paused{backfill_job="test",reason="broker_disk"} 0`,
@@ -72,14 +79,12 @@ func TestAGroupWithNoMembersHoldsAndStatusAndMetricsSaySo(t *testing.T) {
 		`backfill_guard_limit_events{backfill_job="test",guard="backlog",subject="` + c.topic + `"} 500`,
 		`backfill_documents_changed_total{backfill_job="test"} 500`,
 	} {
-		if !strings.Contains(page, series+"\n") {
-			t.Errorf("/metrics lacks %s", series)
-		}
+		testserver.Eventually(t, series, func() bool { return strings.Contains(run.Scrape(), series+"\n") })
 	}
 
 	c.startConsumer(0)
 	run.Expect(0)
-	c.wantWrong(0)
+	c.wantAllRight()
 }
 
 func TestMaxRateBoundsWrites(t *testing.T) {
@@ -88,7 +93,7 @@ func TestMaxRateBoundsWrites(t *testing.T) {
 	c := seeded(t, 600)
 	c.Write(addDay + fmt.Sprintf("pace: { max_rate: %d }", rate))
 	summary := e2e.JSON[report.Summary](c.Do(0, "run", "--yes", "--json"))
-	c.wantWrong(0)
+	c.wantAllRight()
 	// A slow machine only widens this allowance.
 	if allowed := rate*summary.Seconds + burst; float64(c.documents) > allowed {
 		t.Errorf("%d documents were written in %.2f s", c.documents, summary.Seconds)

@@ -51,7 +51,7 @@ func TestAPathThatDisappearsHoldsAndSIGTERMStillWorks(t *testing.T) {
 
 	must(t, os.Mkdir(volume, 0o700))
 	c.Do(0, "run", "--yes")
-	c.wantWrong(0)
+	c.wantAllRight()
 }
 
 func TestADeadBrokerHoldsUntilItIsBack(t *testing.T) {
@@ -59,10 +59,10 @@ func TestADeadBrokerHoldsUntilItIsBack(t *testing.T) {
 	cluster := testserver.NewKafka(t, testserver.KafkaOptions{})
 	c := relayed(t, cluster, 300, 0)
 	c.consumer.Stop()
-	c.writeJob(500, "")
+	c.writeJob(smallLag, "")
 
 	run := c.blindedWhilePaused("backlog", cluster.Nodes[0].Kill)
 	must(t, cluster.Nodes[0].Start(t.Context()))
 	run.Expect(0)
-	c.wantWrong(0)
+	c.wantAllRight()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/segmentio/kafka-go"
@@ -22,6 +23,7 @@ func TestMain(m *testing.M) { testserver.Main(m) }
 const (
 	addDay     = "update: { set: { lastModifiedDay: { day_of: lastModifiedTime, timezone: Asia/Shanghai } } }\n"
 	partitions = 3
+	smallLag   = 500
 	// noArrivals is said after seconds of waiting, which gives a leak time to show.
 	noArrivals = "have not reached topic"
 )
@@ -48,6 +50,7 @@ func must(t *testing.T, err error) {
 func seeded(t *testing.T, documents int) *chain {
 	t.Helper()
 	c := &chain{t: t, Job: e2e.NewJob(t, testserver.SharedMongo(t)), documents: int64(documents)}
+	c.Lease = "15s"
 	must(t, seed.Insert(t.Context(), c.Coll, documents, seed.WorkOrders(30)))
 	return c
 }
@@ -93,12 +96,30 @@ func (c *chain) wantFilled(want int64) {
 	}
 }
 
-func (c *chain) wantWrong(want int64) {
+func (c *chain) wrong() int64 {
 	c.t.Helper()
-	got, err := seed.WrongDays(c.t.Context(), c.Coll)
-	if must(c.t, err); got != want {
-		c.t.Fatalf("%d documents lack the right day, not %d", got, want)
+	n, err := seed.WrongDays(c.t.Context(), c.Coll)
+	must(c.t, err)
+	return n
+}
+
+func (c *chain) wantAllRight() {
+	c.t.Helper()
+	if n := c.wrong(); n > 0 {
+		c.t.Fatalf("%d documents lack the right day", n)
 	}
+}
+
+// heldAtMaxLag fails unless a command's writes come to exactly smallLag, and it then says why it
+// holds. Fewer would be credit lost, and more would be credit leaked.
+func (c *chain) heldAtMaxLag(command *e2e.Process, why string, writes func() int64) *e2e.Process {
+	c.t.Helper()
+	testserver.Eventually(c.t, "all the credit to be spent", func() bool { return writes() >= smallLag })
+	command.AwaitLog(why)
+	if n := writes(); n != smallLag {
+		c.t.Fatalf("%d documents were written, with max_lag %d", n, smallLag)
+	}
+	return command
 }
 
 func (c *chain) awaitCommitted(events int64) {
@@ -107,13 +128,14 @@ func (c *chain) awaitCommitted(events int64) {
 }
 
 // measureBacklog counts changes on a stream of its own, less the group's commits at the broker.
-// peak waits for one change a document, and gives the largest difference.
-func (c *chain) measureBacklog() (peak func() int64) {
+// peak is the largest difference so far, and wait returns after one change a document.
+func (c *chain) measureBacklog() (peak *atomic.Int64, wait func()) {
 	c.t.Helper()
 	ctx := c.t.Context()
 	stream, err := c.Coll.Watch(ctx, mongo.Pipeline{{{Key: "$project", Value: bson.M{"_id": 1}}}})
 	must(c.t, err)
-	var changes, most int64
+	var changes int64
+	peak = new(atomic.Int64)
 	done := make(chan error, 1)
 	go func() {
 		defer stream.Close(ctx)
@@ -122,19 +144,14 @@ func (c *chain) measureBacklog() (peak func() int64) {
 				continue
 			}
 			// Commits are read second, so that a slow test can never overstate the backlog.
-			commits, err := c.commits(ctx)
-			if err != nil {
-				done <- err
-				return
+			// A busy broker's refusal costs one sample of many.
+			if commits, err := c.commits(ctx); err == nil {
+				peak.Store(max(peak.Load(), changes-commits))
 			}
-			most = max(most, changes-commits)
 		}
 		done <- stream.Err()
 	}()
-	return func() int64 {
-		must(c.t, <-done)
-		return most
-	}
+	return peak, func() { must(c.t, <-done) }
 }
 
 func (c *chain) commits(ctx context.Context) (total int64, err error) {

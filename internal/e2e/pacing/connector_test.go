@@ -9,40 +9,34 @@ import (
 	"example.com/backfill/internal/testserver"
 )
 
-// stall runs a command until it blames the connector, and kills it.
-func (c *chain) stall(args ...string) {
-	c.t.Helper()
-	c.Start(append(args, "--yes")...).AwaitLog(noArrivals).Says("connector is running", "the topic it writes", c.topic).Kill()
-}
-
 func TestADeadConnectorStopsTheJobThroughKillsUndoAndReset(t *testing.T) {
 	t.Parallel()
 	c := relayed(t, testserver.SharedKafka(t), 1200, 0)
+	c.Lease = "3s"
 	c.relay.Pause()
-	c.writeJob(500, "")
-	for range 2 {
-		c.stall("run")
-		c.wantFilled(500)
+	c.writeJob(smallLag, "")
+	for _, verb := range []string{"run", "run", "undo"} {
+		c.heldAtMaxLag(c.Start(verb, "--yes"), noArrivals, c.filled).Says("connector", "writes the collection to", c.topic).Kill()
+		if verb == "run" {
+			c.Do(0, "plan").Says("holds", "500 events, limit 500 events")
+		}
 	}
-	c.Do(0, "plan").Says("holds", "500 events, limit 500 events")
-	c.stall("undo")
-	c.wantFilled(500)
 	c.Do(0, "reset", "--yes")
 
-	run := c.Start("run", "--yes").AwaitLog(noArrivals)
-	c.wantFilled(500)
+	run := c.heldAtMaxLag(c.Start("run", "--yes"), noArrivals, c.filled)
 	c.relay.Resume()
 	run.Expect(0)
-	c.wantWrong(0)
+	c.wantAllRight()
 }
 
 func TestAKillInMidWriteNeitherLeaksNorLosesCredit(t *testing.T) {
 	t.Parallel()
 	c := relayed(t, testserver.SharedKafka(t), 1200, 0)
+	c.Lease = "3s"
 	c.relay.Pause()
 	proxy, uri := testserver.SharedMongo(t).Proxy(t)
 	c.URI = uri
-	c.writeJob(500, "pace: { batch_size: 100, workers: 1 }")
+	c.writeJob(smallLag, "pace: { batch_size: 100, workers: 1 }")
 	// The first field of the command, without the document's length and its end.
 	command, err := bson.Marshal(bson.M{"update": c.Coll.Name()})
 	must(t, err)
@@ -61,11 +55,10 @@ func TestAKillInMidWriteNeitherLeaksNorLosesCredit(t *testing.T) {
 		release()
 	}
 
-	run := c.Start("run", "--yes").AwaitLog(noArrivals)
-	c.wantFilled(500)
+	run := c.heldAtMaxLag(c.Start("run", "--yes"), noArrivals, c.filled)
 	c.relay.Resume()
 	run.Expect(0)
-	c.wantWrong(0)
+	c.wantAllRight()
 	c.awaitCommitted(c.documents)
 	c.Do(0, "plan").Says(": 0 events, limit 500 events")
 }
@@ -75,16 +68,16 @@ func TestMendingRepairAndUndoTakeCreditToo(t *testing.T) {
 	c := relayed(t, testserver.SharedKafka(t), 800, 0)
 	c.writeJob(10_000, "")
 	c.Do(0, "run", "--yes")
-	c.writeJob(500, "")
+	c.writeJob(smallLag, "")
 	// behindADeadRelay runs a command once the chain has drained, and looks at it while it is held.
-	behindADeadRelay := func(events int64, look func(), args ...string) {
+	behindADeadRelay := func(events int64, writes func() int64, args ...string) {
 		c.awaitCommitted(events)
 		c.relay.Pause()
-		command := c.Start(append(args, "--yes")...).AwaitLog(noArrivals)
-		look()
+		command := c.heldAtMaxLag(c.Start(append(args, "--yes")...), noArrivals, writes)
 		c.relay.Resume()
 		command.Expect(0)
 	}
+	right := func() int64 { return c.documents - c.wrong() }
 	moveSources := func() {
 		aWeekOn := bson.M{"lastModifiedTime": bson.M{"$add": bson.A{"$lastModifiedTime", 7 * 86_400_000}}}
 		_, err := c.Coll.UpdateMany(t.Context(), bson.M{}, mongo.Pipeline{{{Key: "$set", Value: aWeekOn}}})
@@ -92,12 +85,12 @@ func TestMendingRepairAndUndoTakeCreditToo(t *testing.T) {
 	}
 
 	moveSources()
-	behindADeadRelay(2*c.documents, func() { c.wantWrong(300) }, "run")
-	c.wantWrong(0)
+	behindADeadRelay(2*c.documents, right, "run")
+	c.wantAllRight()
 	moveSources()
-	behindADeadRelay(4*c.documents, func() { c.wantWrong(300) }, "verify", "--repair")
-	c.wantWrong(0)
+	behindADeadRelay(4*c.documents, right, "verify", "--repair")
+	c.wantAllRight()
 	// Undo begins with the newest changes, which are the repair's.
-	behindADeadRelay(5*c.documents, func() { c.wantWrong(500) }, "undo")
+	behindADeadRelay(5*c.documents, c.wrong, "undo")
 	c.wantFilled(0)
 }
