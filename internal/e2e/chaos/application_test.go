@@ -18,8 +18,7 @@ const (
 	clients = 4
 	regions = 8
 	// keyGap leaves room for inserts between the first documents.
-	keyGap     = 64 * clients
-	writeEvery = 25 * time.Millisecond
+	keyGap = 64 * clients
 )
 
 // write is one acknowledged write of the application's. Its index in a document's history is the
@@ -83,7 +82,7 @@ func identity(key int64, rev int) document {
 	return document{"_id": key, "region": key / keyGap % regions, "rev": int64(rev)}
 }
 
-func (a *application) start() {
+func (a *application) start(writeEvery time.Duration) {
 	stopped := make(chan struct{})
 	var running sync.WaitGroup
 	for _, c := range a.clients {

@@ -57,7 +57,9 @@ func (d *deployment) play(t *testing.T, job job, shardKey bson.D, seed uint64, f
 		owed: map[pipeline.Phase]int{pipeline.PhaseScan: faultsPerPhase, pipeline.PhaseCatchUp: faultsPerPhase, pipeline.PhaseUndo: faultsPerPhase}}
 	r.lease = r.shortestLease()
 	r.file.Filter, r.file.Lease = job.filter, r.lease.String()
-	r.file.Write(job.action + fmt.Sprintf("pace: { max_rate: 400, batch_size: %d, workers: %d }\n", pick(r.rng, 20, 40, 80), 1+r.rng.IntN(3)))
+	// On a slow machine, fewer batches take the same time.
+	batchSize := pick(r.rng, 8, 15, 30) * int(r.lease/time.Second)
+	r.file.Write(job.action + fmt.Sprintf("pace: { max_rate: 400, batch_size: %d, workers: %d }\n", batchSize, 1+r.rng.IntN(3)))
 	defer func() {
 		if t.Failed() && r.runner != nil {
 			t.Logf("faults so far: %v; the last runner said:\n%s", d.struck, r.runner.Stderr())
@@ -123,9 +125,9 @@ func (r *round) runAndCheck() jobWrites {
 // finish takes a command through its faults to its end. The application writes from before the
 // start until after the exit.
 func (r *round) finish(verb string) {
-	r.app.start()
+	r.app.start(r.lease / 80)
 	before := r.app.writes.Load()
-	testserver.Eventually(r.t, "writes with no runner up", func() bool { return r.app.writes.Load() > before+50 })
+	testserver.Eventually(r.t, "writes with no runner up", func() bool { return r.app.writes.Load() > before+30 })
 	r.verb = verb
 	r.start()
 	for !r.exited() {
