@@ -69,7 +69,7 @@ func (b *backlog) clear(now time.Time, through Position) {
 
 // restoreTrail takes up saved batches, and stamps the events that landed after they were saved.
 func (b *backlog) restoreTrail(now time.Time, l *ledger, landed int64) {
-	b.trail = trail{cleared: l.Cleared, position: b.trail.position}
+	b.trail = trail{cleared: l.Cleared, position: b.trail.position, inherited: true}
 	for _, saved := range l.Batches {
 		b.trail.add(saved)
 	}

@@ -46,14 +46,12 @@ func (m *Monitor) keepClearing(ctx context.Context) {
 	// answered is a position that is known to have an event right after it.
 	var before, answered Position
 	for failing := false; sleep(ctx, offsetsInterval); {
-		m.mu.Lock()
-		after, until := m.backlog.trail.cleared, m.backlog.trail.newest()
-		m.mu.Unlock()
+		after, until := m.uncleared()
 		standsStill := after == before
 		if before = after; !standsStill || until <= after || after == answered {
 			continue
 		}
-		through, err := m.quietThrough(ctx, after, until)
+		through, err := m.clearQuiet(ctx, after, until)
 		if err != nil {
 			if !failing && ctx.Err() == nil {
 				m.log.Warn("cannot tell whether the connector has more to deliver; the last writes still count as on their way", "error", err)
@@ -65,18 +63,43 @@ func (m *Monitor) keepClearing(ctx context.Context) {
 		if failing = false; through < until {
 			answered = through
 		}
-		m.update(func() { m.backlog.clear(time.Now(), through) })
 	}
 }
 
-func (m *Monitor) quietThrough(ctx context.Context, after, until Position) (Position, error) {
+// Refresh brings the readings up to date with a restored ledger, for a caller that does not Run.
+func (m *Monitor) Refresh(ctx context.Context) {
+	if m.backlog == nil || m.backlog.log == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, staleAfter/2) // Other readings must stay fresh.
+	defer cancel()
+	m.offsets.refresh(ctx)
+	if after, until := m.uncleared(); until > after {
+		_, _ = m.clearQuiet(ctx, after, until) // On a failure the batches still count.
+	}
+}
+
+// uncleared is the stretch of the log that may hold events of ours which have not arrived.
+func (m *Monitor) uncleared() (after, until Position) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.backlog.trail.cleared, m.backlog.trail.newest()
+}
+
+func (m *Monitor) clearQuiet(ctx context.Context, after, until Position) (Position, error) {
 	ctx, cancel := context.WithTimeout(ctx, quietTimeout)
 	defer cancel()
 	through, err := m.backlog.log.QuietThrough(ctx, after, until)
 	if errors.Is(err, ErrHistoryLost) {
 		// What has left the log will never be delivered from it, so waiting cannot help.
 		m.log.Warn("writes that the connector had not passed have left the database's log; check that it has not lost events")
-		return until, nil
+		through, err = until, nil
+	}
+	if err == nil {
+		m.update(func() {
+			m.backlog.trail.inherited = false
+			m.backlog.clear(time.Now(), through)
+		})
 	}
 	return through, err
 }

@@ -1,6 +1,7 @@
 package lag
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -10,7 +11,7 @@ import (
 const (
 	// firstWindow is what a connector of unknown speed is trusted with.
 	firstWindow = 64
-	leastWindow = 8
+	leastWindow = 16
 	// grantsInWindow keeps several batches on their way, so that the connector is never
 	// idle and its speed is measured often.
 	grantsInWindow = 4
@@ -18,12 +19,15 @@ const (
 
 // connectorDelay is the policy for max_delay. Holding at the limit would be too late,
 // since what is queued by then takes as long again. So it keeps a window of writes that
-// the connector has not passed, sized to take it half of max_delay.
+// the connector has not passed, sized to use half of what max_delay leaves over its
+// quickest round trip.
 type connectorDelay struct {
 	backlog *backlog
 	name    string
 	limit   time.Duration
 	window  int64
+	// quickest is mostly polling and network, which no smaller window would shorten.
+	quickest time.Duration
 }
 
 // measure takes a batch that the connector has passed. The time that it took includes the
@@ -32,7 +36,9 @@ func (c *connectorDelay) measure(now time.Time, passed batch) {
 	if passed.queued == 0 {
 		return
 	}
-	took, target := max(now.Sub(passed.At), time.Millisecond), c.limit/2
+	took := max(now.Sub(passed.At), time.Millisecond)
+	c.quickest = min(cmp.Or(c.quickest, c.limit), took)
+	target := (c.quickest + c.limit) / 2
 	fits := int64(float64(passed.queued) * target.Seconds() / took.Seconds())
 	if took > target {
 		c.window = max(min(c.window, fits), leastWindow)
@@ -45,7 +51,7 @@ func (c *connectorDelay) measure(now time.Time, passed batch) {
 func (c *connectorDelay) unconfirmed() int64 { return c.backlog.reserved + c.backlog.trail.events }
 
 func (c *connectorDelay) credit() int64 {
-	if grant := c.window / grantsInWindow; c.unconfirmed()+grant <= c.window {
+	if grant := max(c.window/grantsInWindow, leastWindow); c.unconfirmed()+grant <= c.window {
 		return grant
 	}
 	return 0
@@ -63,6 +69,8 @@ func (c *connectorDelay) judge(now time.Time) ([]Reading, []finding) {
 	case !b.followsPosition():
 		r.Err = b.whyNoPosition() + "; or remove guards.connector"
 		return []Reading{r}, []finding{blindFinding(r)}
+	case b.trail.inherited:
+		f.reason = "The connector has yet to be seen to pass the last run's writes."
 	case delay > c.limit:
 		f.cause = causeLate
 		f.reason = fmt.Sprintf("The connector is %s behind our writes, against max_delay %s.", delay.Round(100*time.Millisecond), c.limit)
@@ -73,8 +81,10 @@ func (c *connectorDelay) judge(now time.Time) ([]Reading, []finding) {
 		r.Holding = false
 		return []Reading{r}, nil
 	}
-	if quiet := now.Sub(b.quietSince); quiet >= quietAfter && b.trail.events > 0 {
-		f.cause = causeNoArrivals
+	if quiet := min(now.Sub(b.quietSince), delay); quiet >= quietAfter {
+		if f.cause = causeNoArrivals; delay > c.limit {
+			f.cause = causeLateWithNoArrivals
+		}
 		f.reason += fmt.Sprintf(" Nothing has reached topic %q for %s. %s", b.topic, quiet.Truncate(time.Second), whyNoArrivals)
 	}
 	return []Reading{r}, []finding{f}

@@ -28,6 +28,40 @@ func (r realTopic) send(partition int, request kafka.ProduceRequest, positions .
 	})
 }
 
+// mark ends a transaction on partition 0, which leaves a marker as its newest record.
+func (r realTopic) mark() {
+	testserver.Eventually(r.t, "a transaction to end", func() bool {
+		ctx := r.t.Context()
+		began, err := r.client.InitProducerID(ctx, &kafka.InitProducerIDRequest{TransactionalID: r.name, TransactionTimeoutMs: 60_000, ProducerID: -1, ProducerEpoch: -1})
+		if err != nil || began.Error != nil {
+			return false
+		}
+		id, epoch := began.Producer.ProducerID, began.Producer.ProducerEpoch
+		added, err := r.client.AddPartitionsToTxn(ctx, &kafka.AddPartitionsToTxnRequest{TransactionalID: r.name, ProducerID: id, ProducerEpoch: epoch,
+			Topics: map[string][]kafka.AddPartitionToTxn{r.name: {{Partition: 0}}}})
+		if err != nil || added.Topics[r.name][0].Error != nil {
+			return false
+		}
+		ended, err := r.client.EndTxn(ctx, &kafka.EndTxnRequest{TransactionalID: r.name, ProducerID: id, ProducerEpoch: epoch, Committed: true})
+		return err == nil && ended.Error == nil
+	})
+}
+
+func TestThePositionIsFoundBehindATransactionsMarker(t *testing.T) {
+	t.Parallel()
+	topic := newTopic(t, testserver.SharedKafka(t), 1)
+	topic.send(0, kafka.ProduceRequest{}, 7)
+	topic.mark()
+	testserver.Eventually(t, "the marker to be written", func() bool {
+		response, err := topic.client.ListOffsets(t.Context(), &kafka.ListOffsetsRequest{
+			Topics: map[string][]kafka.OffsetRequest{topic.name: {kafka.LastOffsetOf(0)}}})
+		return err == nil && response.Topics[topic.name][0].LastOffset > 1
+	})
+	if s := topic.positions()(); s.method != fromRecords || s.position != 7 {
+		t.Errorf("got %+v, want position 7", s)
+	}
+}
+
 func (r realTopic) positions() (read func() sight) {
 	r.commit("indexer", 0)
 	cfg := r.config("indexer")

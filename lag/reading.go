@@ -147,6 +147,7 @@ const (
 	causeStalledGroup
 	causeNoArrivals
 	causeLate
+	causeLateWithNoArrivals
 	causeOutlook
 )
 

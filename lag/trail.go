@@ -28,6 +28,9 @@ type trail struct {
 	batches []batch
 	events  int64
 	cleared Position
+	// inherited is set from a restore until the log has been searched or the trail is empty.
+	// A run's last batch is saved before it is passed, so its age means nothing yet.
+	inherited bool
 
 	position Position // the furthest that the connector has shown
 	movedAt  time.Time
@@ -64,6 +67,7 @@ func (t *trail) drop(done func(batch) bool) []batch {
 	}
 	dropped := t.batches[:n:n]
 	t.batches = t.batches[n:]
+	t.inherited = t.inherited && len(t.batches) > 0
 	return dropped
 }
 
@@ -92,15 +96,16 @@ func (t *trail) newest() Position {
 
 // delay is the age of the oldest batch.
 func (t *trail) delay(now time.Time) time.Duration {
-	if len(t.batches) == 0 {
+	if len(t.batches) == 0 || t.inherited {
 		return 0
 	}
 	return max(now.Sub(t.batches[0].At), 0)
 }
 
 func (t *trail) needed(now time.Time) (Position, bool) {
+	waits := len(t.batches) > 0 && !t.inherited
 	if now.Sub(t.movedAt) < activeFor {
-		return t.position, len(t.batches) > 0
+		return t.position, waits
 	}
-	return t.cleared, len(t.batches) > 0
+	return t.cleared, waits
 }

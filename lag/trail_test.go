@@ -176,6 +176,27 @@ func TestTheTrailOutlivesItsProcessWithWhatLandedLater(t *testing.T) {
 	})
 }
 
+func TestARunsLastBatchIsNotTakenForADelayByTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := &fakeCDC{}
+		guarded := func(m *Monitor) { m.watchConnector(ConnectorConfig{MaxDelay: time.Minute}) }
+		m, stop := c.start(t, 100, guarded)
+		c.write(t, m, 10)
+		saved := m.Ledger()
+		stop()
+		c.deliver(10)
+		pass(time.Hour)
+
+		m, _ = c.start(t, 100, guarded)
+		if err := m.Restore(saved, 0); err != nil {
+			t.Fatal(err)
+		}
+		wantHold(t, m, "connector_delay", "", "last run's writes")
+		m.Refresh(t.Context())
+		wantGrant(t, m, 10, 10)
+	})
+}
+
 func TestBatchesThatLeftTheLogDoNotHoldForEver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &fakeCDC{lost: true}
@@ -229,6 +250,17 @@ func TestTheWindowKeepsAConnectorBusyAndWithinMaxDelay(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestAConnectorThatIsFastButFarAwayIsNotStarved(t *testing.T) {
+	c := &connectorDelay{backlog: &backlog{maxLag: 5000}, limit: 10 * time.Second, window: firstWindow}
+	now := time.Now()
+	for range 40 {
+		c.measure(now, batch{Events: c.window, queued: c.window, At: now.Add(-7 * time.Second)})
+	}
+	if c.window != 5000 {
+		t.Errorf("every round trip takes 7 s whatever its size, and the window is %d", c.window)
 	}
 }
 

@@ -32,6 +32,7 @@ func (c *connected) plan(ctx context.Context) error {
 		if err := monitor.Restore(found.stored.Account.Ledger, 0); err != nil {
 			return refusedError{err}
 		}
+		monitor.Refresh(ctx)
 		plan.Readings = report.NewReadings(monitor.Readings())
 	}
 	if found.sample != nil {

@@ -1,0 +1,76 @@
+package chain
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+
+	"example.com/backfill/internal/testserver"
+)
+
+func stallReplication(t *testing.T, member *testserver.Member, mode string) {
+	client, err := mongo.Connect(options.Client().SetHosts([]string{member.Addr}).SetDirect(true))
+	check(t, err)
+	defer func() { check(t, client.Disconnect(t.Context())) }()
+	check(t, client.Database("admin").RunCommand(t.Context(),
+		bson.D{{Key: "configureFailPoint", Value: "rsSyncApplyStop"}, {Key: "mode", Value: mode}}).Err())
+}
+
+func TestALaggingSecondaryHoldsAndOneThatIsDownDoesNot(t *testing.T) {
+	t.Parallel()
+	m := testserver.NewMongo(t, testserver.MongoOptions{Members: 3})
+	c := newChain(t, m, nil, 3000)
+	primary, err := m.Primary(t.Context())
+	check(t, err)
+	slow := m.Members[slices.IndexFunc(m.Members, func(member *testserver.Member) bool { return member != primary })]
+	c.Write("update: { set: { done: { value: true } } }\npace: { max_rate: 300 }\n" +
+		"guards: { kafka: none, database: { min_free_disk: 1MiB, max_replication_lag: 2s } }")
+
+	stallReplication(t, slow, "alwaysOn")
+	run := c.run().AwaitLog("against a limit of 2s (member " + slow.Addr)
+	held := c.changed()
+	stallReplication(t, slow, "off")
+	testserver.Eventually(t, "the job to go on", func() bool { return c.changed() > held+300 })
+
+	slow.Kill()
+	run.Expect(0)
+	c.Do(0, "plan").Says("member " + slow.Addr + " is down")
+}
+
+// padding makes each change take about 8 KiB of the oplog, with its entry in the journal.
+var padding = strings.Repeat("x", 4<<10)
+
+func TestWritesStopBeforeASlowConnectorFallsOffTheOplog(t *testing.T) {
+	t.Parallel()
+	const docs = 4000
+	m := testserver.NewMongo(t, testserver.MongoOptions{OplogSizeMB: 20, Args: []string{"--syncdelay", "1"}})
+	c := newChain(t, m, testserver.SharedKafka(t), docs)
+	connector := c.startRelay(20)
+	c.write(settings{maxLag: 10 * docs, value: padding, pace: "max_rate: 300"})
+	run := c.run().AwaitLog("Guard oplog_headroom reads")
+	testserver.Eventually(t, "the connector to be named", func() bool {
+		return strings.Contains(c.AwaitHold("oplog_headroom").Reason, "the slowest reader is the connector")
+	})
+	connector.SetRate(0)
+	c.finishes(run, docs) // The relay ends with an error if it has fallen off.
+}
+
+func TestAHoldForCatchUpEndsEvenIfItsRoundHasDocumentsToMend(t *testing.T) {
+	t.Parallel()
+	const docs = 4000
+	m := testserver.NewMongo(t, testserver.MongoOptions{OplogSizeMB: 16})
+	c := newChain(t, m, nil, docs)
+	c.Lease = "4s" // A round is overdue after eight.
+	c.Write("update: { set: { done: { value: " + padding + " } } }\npace: { max_rate: 500 }\nguards: { kafka: none, database: { min_free_disk: 1MiB } }")
+	run := c.run().AwaitLog("the slowest reader is the job's own catch-up")
+	_, err := c.Coll.UpdateMany(t.Context(), bson.M{"_id": bson.M{"$lt": ourKey + "000010"}}, bson.M{"$unset": bson.M{"done": 1}})
+	check(t, err)
+	run.Expect(0)
+	if changed := c.changed(); changed != docs {
+		t.Fatalf("%d of %d documents are right", changed, docs)
+	}
+}
