@@ -76,13 +76,18 @@ func joinSurrogates(text string) string {
 	})
 }
 
-var punctuation = regexp.MustCompile(`[][{},:?!&*#"']|-\s`)
+func countMarks(text string) (count int) {
+	for _, mark := range []string{"[", "]", "{", "}", ",", ":", "?", "!", "&", "*", "#", `"`, "'", "- ", "-\t", "-\n"} {
+		count += strings.Count(text, mark)
+	}
+	return count
+}
 
 // document returns the file's only YAML document, or nil after reporting why there is none.
 func (p *parser) document(text string) *yaml.Node {
 	// The library queues every token of a bracketed list before it builds a node, at
 	// about 600 bytes each. So bound the tokens first, by the marks that can part them.
-	if len(punctuation.FindAllStringIndex(text, maxMarks+1)) > maxMarks {
+	if countMarks(text) > maxMarks {
 		p.problemAt(startOfFile, "the file holds more than 25,000 brackets, commas, colons and other marks; shorten its lists")
 		return nil
 	}

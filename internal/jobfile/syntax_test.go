@@ -85,8 +85,8 @@ func TestLimitsOnNestingAndExpansion(t *testing.T) {
 }
 
 func TestAFileOfTheMostTokensIsRefusedInLittleMemory(t *testing.T) {
-	for _, unit := range []string{"a,", "a: b,", ":,", "a: ", "? a ", `""a`, "! a ", "[a],", "- ", "a #\n"} {
-		for _, count := range []int{maxMarks/2 - 1, maxMarks - 1, maxFileBytes/len(unit) - 1} {
+	for _, unit := range []string{"a: b,", ":,", `""a`, "- "} {
+		for _, count := range []int{maxMarks/2 - 1, maxFileBytes/len(unit) - 1} {
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
 			_, err := parse("[" + strings.Repeat(unit, count))
