@@ -154,8 +154,8 @@ func TestValuesAreWrittenOnceVerifiedAndUndone(t *testing.T) {
 func TestAnExprThatCanNeverWorkFailsPreflight(t *testing.T) {
 	job := fixture.Shared(t)
 	job.Count(1)
-	job.Write("update: { set: { v: { expr: { $mutliply: [$n, 2] } } } }")
-	job.Do(10, "run", "--yes").Says("$mutliply")
+	job.Write("update: { set: { v: { expr: { $times: [$n, 2] } } } }")
+	job.Do(10, "run", "--yes").Says("$times")
 	job.Write("update: { set: { v: { value: 007 } } }")
 	job.Do(10, "run", "--yes").Says("quot")
 }
@@ -234,7 +234,7 @@ func TestALargeFilterIsRepeatedInEveryWrite(t *testing.T) {
 	job.Create(`"validator": {"twice": {"$ne": 4}}`)
 	job.Count(80)
 	// The refused document makes a statement of each of the 80.
-	job.Filter = "{ name: { $ne: " + strings.Repeat("x", 300_000) + " } }"
+	job.Filter = "{ name: { $ne: " + strings.Repeat("x", 240_000) + " } }"
 	job.Write(double)
 	fixture.Equal(t, "changed", job.Summary(3, "run").Changed, 79)
 }

@@ -33,9 +33,13 @@ const (
 // names lists the collection's indexes, ready or not, apart from _id's.
 func names(t *testing.T, job *fixture.Job) string {
 	t.Helper()
+	specs, err := job.Coll.Indexes().ListSpecifications(t.Context())
+	fixture.Must(t, err)
 	var names []string
-	for _, stats := range fixture.All(t, job.Coll, `[{"$indexStats": {}}, {"$match": {"name": {"$ne": "_id_"}}}]`) {
-		names = append(names, stats.Lookup("name").StringValue())
+	for _, spec := range specs {
+		if spec.Name != "_id_" {
+			names = append(names, spec.Name)
+		}
 	}
 	slices.Sort(names)
 	return strings.Join(names, " ")

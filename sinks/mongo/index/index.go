@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/cenkalti/backoff/v4"
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"example.com/backfill/pipeline/mongodb"
@@ -44,11 +45,7 @@ var comparedOptions = []string{"unique", "sparse", "partialFilterExpression", "e
 
 // Find looks for spec on every shard. An index that stands in its way is an error.
 func Find(ctx context.Context, coll *mongodb.Collection, spec Spec) (Found, error) {
-	var existing []bson.Raw
-	err := coll.List(ctx, coll.Database, mongodb.Aggregate(coll.Name, mongodb.Doc("$indexStats", bson.D{})), func(doc bson.Raw) bool {
-		existing = append(existing, doc)
-		return true
-	})
+	existing, err := list(ctx, coll)
 	if err != nil {
 		return Found{}, err
 	}
@@ -81,6 +78,23 @@ func Find(ctx context.Context, coll *mongodb.Collection, spec Spec) (Found, erro
 		found.Presence = Ready
 	}
 	return found, nil
+}
+
+// list asks again if MongoDB 5.0 trips over an index that is just being added or dropped.
+func list(ctx context.Context, coll *mongodb.Collection) (indexes []bson.Raw, err error) {
+	const indexNotFound = 27
+	err = backoff.Retry(func() error {
+		indexes = nil
+		err := coll.List(ctx, coll.Database, mongodb.Aggregate(coll.Name, mongodb.Doc("$indexStats", bson.D{})), func(doc bson.Raw) bool {
+			indexes = append(indexes, doc)
+			return true
+		})
+		if mongodb.HasCode(err, indexNotFound) {
+			return err
+		}
+		return backoff.Permanent(err)
+	}, backoff.WithContext(backoff.WithMaxRetries(backoff.NewConstantBackOff(watchEvery), 10), ctx))
+	return indexes, err
 }
 
 // sameAs compares with an existing index. The server rewrites text keys, so those count as the
