@@ -35,14 +35,14 @@ func TestKillAtAnyPointChangesEachDocumentOnceAndCountsIt(t *testing.T) {
 			t.Run(when+name, func(t *testing.T) {
 				t.Parallel()
 				p := newPrices(t, count, oneByOne)
-				proxied, proxy := p.throughProxy(oneByOne)
+				proxied, proxy := p.throughProxy()
 				killAt(t, proxied, proxy, "run", command, applied)
 				if summary := p.finish(0, "run"); summary.Changed+summary.Mended != count {
 					t.Errorf("the summary counts %d changed and %d mended, of %d", summary.Changed, summary.Mended, count)
 				}
 				p.expectChanged(count)
 
-				proxied, proxy = p.throughProxy(oneByOne)
+				proxied, proxy = p.throughProxy()
 				killAt(t, proxied, proxy, "undo", command, applied)
 				if summary := p.finish(0, "undo"); summary.Restored != count || summary.Left != 0 {
 					t.Errorf("undo counts %d restored and %d left, of %d", summary.Restored, summary.Left, count)

@@ -60,11 +60,11 @@ func newUnhurriedPrices(t *testing.T, count int, settings string) prices {
 }
 
 // throughProxy gives the same job in another file, which connects through a proxy.
-func (p prices) throughProxy(settings string) (*e2e.Job, *testserver.Proxy) {
+func (p prices) throughProxy() (*e2e.Job, *testserver.Proxy) {
 	proxy, uri := testserver.SharedMongo(p.t).Proxy(p.t)
 	job := *p.Job
 	job.URI, job.Path = uri, p.Path+".proxied.yaml"
-	job.Write(toCents + settings)
+	job.Write(toCents + oneByOne)
 	return &job, proxy
 }
 

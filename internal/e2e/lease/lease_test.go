@@ -62,7 +62,7 @@ func TestThawedRunnerAndItsHeldWriteChangeNothing(t *testing.T) {
 			t.Parallel()
 			p := newPrices(t, 200, oneByOne)
 			p.finish(4, "run", "--max-docs", "30")
-			proxied, proxy := p.throughProxy(oneByOne)
+			proxied, proxy := p.throughProxy()
 			held, release := proxy.Hold(command)
 			frozen := proxied.Start("run", "--yes")
 			reach(t, held, frozen)
@@ -99,7 +99,7 @@ func TestRunnerWithAnUnansweredWriteKeepsTheLeaseUntilItsFence(t *testing.T) {
 	p := newPrices(t, 20, oneByOne)
 	// The runner gives up on the write after 3 s, and its fence comes after 5 s.
 	p.Lease = "9s"
-	proxied, proxy := p.throughProxy(oneByOne)
+	proxied, proxy := p.throughProxy()
 	held, release := proxy.Hold(dataWrite)
 	runner := proxied.Start("run", "--yes")
 	reach(t, held, runner)
