@@ -106,7 +106,10 @@ func (s connectState) fault(who string) []string {
 	// A connector's errors may quote its connection string.
 	if line, _, _ := strings.Cut(s.Trace, "\n"); line != "" {
 		line = loginInURL.ReplaceAllString(strings.TrimSpace(line), "://")
-		fault += ": " + strings.ToValidUTF8(line[:min(len(line), maxTraceLine)], "")
+		if len(line) > maxTraceLine {
+			line = strings.ToValidUTF8(line[:maxTraceLine], "") + "…"
+		}
+		fault += ": " + line
 	}
 	return []string{fault}
 }

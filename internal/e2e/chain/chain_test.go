@@ -87,9 +87,9 @@ func (c *chain) consume(topic string) {
 
 // settings are YAML, added to the block of their name.
 type settings struct {
-	maxLag                 int
-	kafka, connector, pace string
-	value                  string // of `done`
+	maxLag                         int
+	update, kafka, connector, pace string
+	value                          string // of `done`
 }
 
 func (c *chain) write(s settings) {
@@ -99,8 +99,8 @@ func (c *chain) write(s settings) {
 	if !strings.Contains(s.kafka, "min_free_disk") {
 		s.kafka = strings.TrimSuffix("min_free_disk: 1MiB, "+s.kafka, ", ")
 	}
-	body := fmt.Sprintf("update: { set: { done: { value: %s } } }\npace: { %s }\nguards:\n  database: { min_free_disk: 1MiB }\n"+
-		"  kafka: { brokers: [%q], topic: %q, groups: [%[4]q], max_lag: %d, %s }\n", s.value, s.pace, c.kafka.Brokers[0], c.topic, s.maxLag, s.kafka)
+	body := fmt.Sprintf("update: { set: { done: { value: %s } }, %s }\npace: { %s }\nguards:\n  database: { min_free_disk: 1MiB }\n"+
+		"  kafka: { brokers: [%q], topic: %q, groups: [%[5]q], max_lag: %d, %s }\n", s.value, s.update, s.pace, c.kafka.Brokers[0], c.topic, s.maxLag, s.kafka)
 	if s.connector != "" {
 		body += "  connector: { " + s.connector + " }\n"
 	}

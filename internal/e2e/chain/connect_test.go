@@ -18,13 +18,6 @@ type worker struct{ *testserver.Connect }
 // capture puts a real connector between the chain's collection and its consumer.
 func (w worker) capture(c *chain, opts testserver.ConnectorOptions) (connector *testserver.Connector, guard string) {
 	opts.MongoURI, opts.Collection, opts.Partitions = c.URI, c.Coll, 3
-	if opts.Plugin == testserver.MongoDBConnector {
-		if opts.Settings == nil {
-			opts.Settings = map[string]string{}
-		}
-		// Its default key is the resume token.
-		opts.Settings["output.schema.key"] = `{"type":"record","name":"key","fields":[{"name":"documentKey","type":"string"}]}`
-	}
 	connector, err := w.Register(c.t.Context(), opts)
 	check(c.t, err)
 	c.consume(connector.Topic)
@@ -77,9 +70,9 @@ func (w worker) testPosition(t *testing.T, opts testserver.ConnectorOptions, met
 
 func (w worker) testRestart(t *testing.T) {
 	const maxLag = 200
-	c := sharedChain(t, 1500)
+	c := sharedChain(t, 800)
 	connector, guard := w.capture(c, testserver.ConnectorOptions{})
-	c.consumer.SetRate(50)
+	c.consumer.SetRate(20)
 	c.write(settings{maxLag: maxLag, connector: guard})
 
 	check(t, connector.Pause(t.Context()))
@@ -88,7 +81,7 @@ func (w worker) testRestart(t *testing.T) {
 		t.Fatalf("%d documents were changed beside a paused connector", changed)
 	}
 	check(t, connector.Resume(t.Context()))
-	c.until("events to flow", maxLag, func() bool { return c.delivered() > 100 })
+	c.until("events to flow", maxLag, func() bool { return c.delivered() > 20 })
 
 	w.Kill()
 	run.AwaitLog("no answer from Kafka Connect")

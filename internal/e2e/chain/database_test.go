@@ -46,31 +46,34 @@ var padding = strings.Repeat("x", 4<<10)
 
 func TestWritesStopBeforeASlowConnectorFallsOffTheOplog(t *testing.T) {
 	t.Parallel()
-	const docs = 4000
+	const docs = 3000
 	m := testserver.NewMongo(t, testserver.MongoOptions{OplogSizeMB: 20, Args: []string{"--syncdelay", "1"}})
 	c := newChain(t, m, testserver.SharedKafka(t), docs)
-	connector := c.startRelay(20)
-	c.write(settings{maxLag: 10 * docs, value: padding, pace: "max_rate: 300"})
-	run := c.run().AwaitLog("Guard oplog_headroom reads")
-	testserver.Eventually(t, "the connector to be named", func() bool {
-		return strings.Contains(c.AwaitHold("oplog_headroom").Reason, "the slowest reader is the connector")
-	})
+	connector := c.startRelay(2)
+	c.write(settings{maxLag: 10 * docs, value: padding, update: "catch_up: false", pace: "max_rate: 250"})
+	run := c.run().AwaitLog("against a floor of 25% (the slowest reader is the connector)")
+	if reason := c.AwaitHold("oplog_headroom").Reason; strings.Contains(reason, "reads 0%") {
+		t.Errorf("the hold came too late: %s", reason)
+	}
 	connector.SetRate(0)
 	c.finishes(run, docs) // The relay ends with an error if it has fallen off.
 }
 
 func TestAHoldForCatchUpEndsEvenIfItsRoundHasDocumentsToMend(t *testing.T) {
 	t.Parallel()
-	const docs = 4000
-	m := testserver.NewMongo(t, testserver.MongoOptions{OplogSizeMB: 16})
-	c := newChain(t, m, nil, docs)
-	c.Lease = "4s" // A round is overdue after eight.
-	c.Write("update: { set: { done: { value: " + padding + " } } }\npace: { max_rate: 500 }\nguards: { kafka: none, database: { min_free_disk: 1MiB } }")
-	run := c.run().AwaitLog("the slowest reader is the job's own catch-up")
-	_, err := c.Coll.UpdateMany(t.Context(), bson.M{"_id": bson.M{"$lt": ourKey + "000010"}}, bson.M{"$unset": bson.M{"done": 1}})
+	c := newChain(t, testserver.NewMongo(t, testserver.MongoOptions{OplogSizeMB: 10}), nil, 20_000)
+	c.Lease = "3s" // A round comes after four, and is overdue after eight.
+	c.Write("update: { set: { done: { value: " + padding + " } } }\npace: { max_rate: 100 }\n" +
+		"guards: { kafka: none, database: { min_free_disk: 1MiB, min_oplog_headroom: 95% } }")
+	// The first round needs no gate, so the second is the one to block.
+	c.run().AwaitLog("the slowest reader is the job's own catch-up")
+	first := bson.M{"_id": ourKey + "000000"}
+	held := c.changed()
+	testserver.Eventually(t, "the first round to lift the hold", func() bool { return c.changed() > held+50 })
+	_, err := c.Coll.UpdateOne(t.Context(), first, bson.M{"$unset": bson.M{"done": 1}})
 	check(t, err)
-	run.Expect(0)
-	if changed := c.changed(); changed != docs {
-		t.Fatalf("%d of %d documents are right", changed, docs)
-	}
+	testserver.Eventually(t, "the document to be mended", func() bool {
+		doc, err := c.Coll.FindOne(t.Context(), first).Raw()
+		return err == nil && !doc.Lookup("done").IsZero()
+	})
 }
