@@ -34,7 +34,8 @@ func (h *history) add(s sample) {
 		}
 		samples = kept
 	}
-	*h = append(samples, s)
+	samples = append(samples, s)
+	*h = samples
 }
 
 // firstAfter is the index of the first sample that ends after p, or the length.
