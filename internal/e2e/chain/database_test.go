@@ -41,8 +41,8 @@ func TestALaggingSecondaryHoldsAndOneThatIsDownDoesNot(t *testing.T) {
 	c.Do(0, "plan").Says("member " + slow.Addr + " is down")
 }
 
-// padding makes each change take about 8 KiB of the oplog, with its entry in the journal.
-var padding = strings.Repeat("x", 4<<10)
+// padding is what each change takes of the oplog.
+var padding = strings.Repeat("x", 8<<10)
 
 func TestWritesStopBeforeASlowConnectorFallsOffTheOplog(t *testing.T) {
 	t.Parallel()
@@ -50,7 +50,7 @@ func TestWritesStopBeforeASlowConnectorFallsOffTheOplog(t *testing.T) {
 	m := testserver.NewMongo(t, testserver.MongoOptions{OplogSizeMB: 20, Args: []string{"--syncdelay", "1"}})
 	c := newChain(t, m, testserver.SharedKafka(t), docs)
 	connector := c.startRelay(2)
-	c.write(settings{maxLag: 10 * docs, value: padding, update: "catch_up: false", pace: "max_rate: 250"})
+	c.write(settings{maxLag: 10 * docs, value: padding, update: "catch_up: false", pace: "max_rate: 200"})
 	run := c.run().AwaitLog("against a floor of 25% (the slowest reader is the connector)")
 	if reason := c.AwaitHold("oplog_headroom").Reason; strings.Contains(reason, "reads 0%") {
 		t.Errorf("the hold came too late: %s", reason)
