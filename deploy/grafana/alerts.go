@@ -1,0 +1,149 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+)
+
+type severity string
+
+const (
+	// critical means that other systems are being harmed now.
+	critical severity = "critical"
+	// warning can wait for the morning: the job holds or has stopped, which is safe.
+	warning severity = "warning"
+)
+
+type alert struct {
+	name     string
+	severity severity
+	// expr gives 1 for each thing that is wrong. It drops instance, so an alert outlives a pod.
+	expr string
+	// pending is how long expr must hold.
+	pending string
+	summary string
+}
+
+func (a alert) labels() map[string]string { return map[string]string{"severity": string(a.severity)} }
+
+func (a alert) annotations() map[string]string {
+	return map[string]string{
+		"summary": "Backfill {{ $labels.backfill_job }}: " + a.summary,
+		"runbook": "docs/alerts.md#" + strings.ToLower(a.name),
+	}
+}
+
+// whileWorking limits a condition to runners that have their job and are not waiting on purpose.
+// Matching on instance leaves out what an earlier run left in a Pushgateway.
+func whileWorking(by, condition string) string {
+	return fmt.Sprintf(`group by (%s) (
+  (
+    %s
+  )
+  and on (backfill_job, instance) backfill_heartbeat_timestamp_seconds
+  unless on (backfill_job) backfill_paused{reason=~"manual|window"} == 1
+)`, by, strings.ReplaceAll(condition, "\n", "\n    "))
+}
+
+const (
+	byJob     = "backfill_job"
+	bySubject = "backfill_job, subject"
+
+	noWrites = `rate(backfill_documents_written_total[5m]) == 0`
+
+	// The last two alerts look back over a night, and across all the runners of a job.
+	lastBeat = `max by (backfill_job) (max_over_time(backfill_heartbeat_timestamp_seconds[12h]))`
+	lastEnd  = `max by (backfill_job) (max_over_time(backfill_end_timestamp_seconds[12h]))`
+	exitCode = `last_over_time(backfill_exit_code[12h])`
+)
+
+var alerts = []alert{
+	{
+		name: "BackfillConsumerLag", severity: critical, pending: "2m",
+		summary: "group {{ $labels.subject }} is past max_lag, or has stopped committing.",
+		// A healthy run sits at the limit. Connect's sinks commit once a minute, so a stall is two.
+		expr: whileWorking(bySubject, `backfill_guard_reading_events{guard="consumer_lag"} > backfill_guard_limit_events
+or (
+  label_replace(backfill_consumer_stalled_seconds > 120, "subject", "$1", "group", "(.*)")
+  and on (backfill_job) backfill_paused == 1
+)`),
+	},
+	{
+		name: "BackfillConnectorDelay", severity: critical, pending: "5m",
+		summary: "the connector is past max_delay, or is not running.",
+		expr: whileWorking(byJob, `backfill_guard_reading_seconds{guard="connector_delay"} > backfill_guard_limit_seconds
+or backfill_guard_reading{guard="connector_faults"} > 0`),
+	},
+	{
+		name: "BackfillBrokerDiskLow", severity: critical, pending: "2m",
+		summary: "the free disk of {{ $labels.subject }} is at its floor.",
+		// The guard looks ahead, so the job stops a little above the floor.
+		expr: whileWorking(bySubject, `backfill_guard_reading_bytes{guard="broker_disk"} < 1.1 * backfill_guard_limit_bytes`),
+	},
+	{
+		name: "BackfillBrokerDiskSoonFull", severity: warning, pending: "15m",
+		summary: "the free disk of {{ $labels.subject }} will reach its floor within 4 hours.",
+		expr:    whileWorking(bySubject, `predict_linear(backfill_guard_reading_bytes{guard="broker_disk"}[30m], 4 * 3600) < backfill_guard_limit_bytes`),
+	},
+	{
+		name: "BackfillOplogHeadroom", severity: critical, pending: "5m",
+		summary: "a reader is close to falling off the oplog.",
+		expr:    whileWorking(bySubject, `backfill_guard_reading_ratio{guard="oplog_headroom"} < backfill_guard_limit_ratio`),
+	},
+	{
+		name: "BackfillWriteRateSpike", severity: warning, pending: "3m",
+		summary: "it writes three times as fast as at any time in the hour before.",
+		// Against the peak and not the mean, so that the end of a hold is no spike. The last line
+		// keeps a run from being compared with its canary.
+		expr: whileWorking(byJob, `rate(backfill_documents_written_total[5m]) > 100
+  > 3 * (max_over_time(rate(backfill_documents_written_total[5m])[1h:1m] offset 10m) > 0)
+and backfill_heartbeat_timestamp_seconds offset 15m`),
+	},
+	{
+		name: "BackfillGuardBlind", severity: warning, pending: "5m",
+		summary: "guard {{ $labels.guard }} cannot be read, so the job holds.",
+		expr:    whileWorking("backfill_job, guard", `backfill_guard_blind == 1`),
+	},
+	{
+		name: "BackfillHeldTooLong", severity: warning, pending: "25m",
+		summary: "{{ $labels.reason }} has let no write through for 30 minutes.",
+		expr: whileWorking("backfill_job, reason", `backfill_paused == 1
+and on (backfill_job, instance) `+noWrites),
+	},
+	{
+		name: "BackfillNoProgress", severity: warning, pending: "10m",
+		summary: "nothing holds it, yet it has not moved for 15 minutes.",
+		// In the other phases, such as following changes, a healthy runner can be idle.
+		expr: whileWorking(byJob, noWrites+`
+and max_over_time(backfill_rate_documents_per_second[5m]) == 0
+and on (backfill_job, instance) backfill_phase_info{phase=~"scan|repair|undo"}
+unless on (backfill_job) backfill_paused == 1`),
+	},
+	{
+		name: "BackfillRejects", severity: warning, pending: "5m",
+		summary: "documents are being set aside.",
+		expr:    whileWorking(byJob, `backfill_documents_rejected > 0`),
+	},
+	{
+		name: "BackfillRunnerVanished", severity: warning, pending: "10m",
+		summary: "the runner is gone, reported no end, and has no successor.",
+		expr: `group by (backfill_job) (
+  ` + lastBeat + `
+  unless on (backfill_job) backfill_heartbeat_timestamp_seconds
+  unless ` + lastEnd + `
+    >= floor(` + lastBeat + `)
+)`,
+	},
+	{
+		name: "BackfillRunFailed", severity: warning, pending: "10m",
+		summary: "the last run failed, and has no successor.",
+		// A Pushgateway repeats an end for ever, hence the test of its age.
+		expr: `group by (backfill_job) (
+  (` + exitCode + ` == 1 or ` + exitCode + ` == 10)
+  and last_over_time(backfill_end_timestamp_seconds[12h]) > time() - 12 * 3600
+    == on (backfill_job) group_left () ` + lastEnd + `
+  unless on (backfill_job) floor(` + lastBeat + `)
+    > ` + lastEnd + `
+)`,
+	},
+}

@@ -1,0 +1,31 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"testing"
+)
+
+func TestTheCommittedFilesAreCurrent(t *testing.T) {
+	for path, generate := range outputs {
+		want, err := generate()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := os.ReadFile(path); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("%s is stale (%v); run `make generate`", path, err)
+		}
+	}
+}
+
+func TestEachAlertHasARunbookEntry(t *testing.T) {
+	runbook, err := os.ReadFile("../../docs/alerts.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, a := range alerts {
+		if !bytes.Contains(runbook, []byte("\n### "+a.name+"\n")) {
+			t.Errorf("docs/alerts.md has no heading for %s", a.name)
+		}
+	}
+}

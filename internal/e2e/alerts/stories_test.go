@@ -1,0 +1,142 @@
+package alerts
+
+import (
+	"maps"
+	"slices"
+)
+
+// series holds an hour of values, one a minute in promtool's notation, by name without "backfill_".
+type series map[string]string
+
+// story is an hour of one job, and every alert that fires in it: a name, then any further labels.
+type story struct {
+	name      string
+	instances map[string]series
+	fires     []string
+}
+
+const (
+	heartbeat = "heartbeat_timestamp_seconds"
+	endedAt   = "end_timestamp_seconds"
+	exitCode  = "exit_code"
+	written   = "documents_written_total"
+	passed    = "rate_documents_per_second"
+	rejected  = "documents_rejected"
+	stalled   = `consumer_stalled_seconds{group="search"}`
+	lag       = `guard_reading_events{guard="consumer_lag",subject="search"}`
+	delay     = `guard_reading_seconds{guard="connector_delay"}`
+	faults    = `guard_reading{guard="connector_faults"}`
+	disk      = `guard_reading_bytes{guard="broker_disk",subject="1"}`
+	oplog     = `guard_reading_ratio{guard="oplog_headroom"}`
+	blind     = `guard_blind{guard="promql",subject="cpu"}`
+	scanning  = `phase_info{phase="scan"}`
+	backlog   = `paused{reason="backlog"}`
+	manual    = `paused{reason="manual"}`
+	window    = `paused{reason="window"}`
+
+	lagAlert = `BackfillConsumerLag subject="search"`
+)
+
+// healthy is a run that its consumer paces: always held, and right at max_lag.
+var healthy = series{
+	heartbeat: "0+60x60", written: "0+60000x60", passed: "1000x60", rejected: "0x60", scanning: "1x60",
+	backlog: "1x60", manual: "0x60", window: "0x60", blind: "0x60", stalled: "59x60", faults: "0x60",
+	lag: "5000x60", `guard_limit_events{guard="consumer_lag",subject="search"}`: "5000x60",
+	delay: "29x60", `guard_limit_seconds{guard="connector_delay"}`: "30x60",
+	disk: "9000-1x60", `guard_limit_bytes{guard="broker_disk",subject="1"}`: "1000x60",
+	oplog: "0.26x60", `guard_limit_ratio{guard="oplog_headroom"}`: "0.25x60",
+}
+
+func (s series) with(changes series) series {
+	changed := maps.Clone(s)
+	maps.Copy(changed, changes)
+	return changed
+}
+
+func runner(name string, changes series, fires ...string) story {
+	return story{name, map[string]series{"a": healthy.with(changes)}, fires}
+}
+
+func stories() []story { return slices.Concat(troubles(), excusedTroubles(), harmless(), endings()) }
+
+var idle = series{written: "7x60", passed: "0x60"}
+
+func troubles() []story {
+	return []story{
+		runner("lag passes the limit", series{lag: "5000x30 5001x30"}, lagAlert),
+		runner("the group stops below the limit", series{lag: "4600x60", stalled: "0x50 0+60x9"}, lagAlert),
+		runner("the connector falls behind", series{delay: "1x30 31+60x29"}, "BackfillConnectorDelay"),
+		runner("the connector fails", series{faults: "0x30 1x29"}, "BackfillConnectorDelay"),
+		runner("a broker is just above its floor", series{disk: "1050x10 9000x50"}, `BackfillBrokerDiskLow subject="1"`),
+		runner("a broker fills", series{disk: "9000-50x60"}, `BackfillBrokerDiskSoonFull subject="1"`),
+		runner("a reader nears the oplog's start", series{oplog: "0.9x30 0.2x29"}, "BackfillOplogHeadroom"),
+		runner("writes go five times as fast", series{written: "0+60000x40 2700000+300000x19"}, "BackfillWriteRateSpike"),
+		runner("a guard goes blind", series{blind: "0x30 1x29"}, `BackfillGuardBlind guard="promql"`),
+		runner("a hold lets nothing through", idle, `BackfillHeldTooLong reason="backlog"`),
+		runner("nothing holds and nothing moves", idle.with(series{backlog: "0x60"}), "BackfillNoProgress"),
+		runner("documents are set aside", series{rejected: "0x30 2x29"}, "BackfillRejects"),
+	}
+}
+
+// excusedTroubles tells each trouble again, of a job that waits on purpose or is over.
+func excusedTroubles() (excused []story) {
+	for excuse, changes := range map[string]series{
+		"under a manual hold": {manual: "1x60"},
+		"outside the window":  {window: "1x60"},
+		"after the end":       {heartbeat: "0 stale", endedAt: "_ 30x59", exitCode: "_ 0x59"},
+	} {
+		for _, trouble := range troubles() {
+			excused = append(excused, runner(trouble.name+" "+excuse, trouble.instances["a"].with(changes)))
+		}
+	}
+	return excused
+}
+
+func harmless() []story {
+	return []story{
+		runner("a healthy run", nil),
+		runner("readings pass their limits for a moment", series{lag: "0x30 9000 0x28", delay: "0x30 90x2 0x26",
+			oplog: "1x30 0.1x2 1x26", blind: "0x30 1x2 0x26", rejected: "0x30 1x2 0x26"}),
+		runner("a slow group that holds nothing", series{backlog: "0x60", lag: "3x60", stalled: "0+60x60"}),
+		runner("writes resume after 20 minutes", series{written: "0+60000x10 600000x19 660000+60000x29"}),
+		runner("writes begin after 20 minutes", series{written: "0x20 60000+60000x39"}),
+		runner("a run follows its canary", series{written: "0 1000 stale _x27 0+60000x30",
+			heartbeat: "0 60 stale _x27 1800+60x30", endedAt: "_ _ 90 stale", exitCode: "_ _ 4 stale"}),
+		runner("a scan finds nothing to change", series{written: "0x60", backlog: "0x60"}),
+		runner("following a quiet collection", idle.with(series{backlog: "0x60", scanning: "stale", `phase_info{phase="follow"}`: "1x60"})),
+	}
+}
+
+func endings() []story {
+	const vanished, failed = "BackfillRunnerVanished", "BackfillRunFailed"
+	killed := series{heartbeat: "0+60x10 stale"}
+	ended := func(code string) series {
+		return killed.with(series{endedAt: "_x11 630 stale", exitCode: "_x11 " + code + " stale"})
+	}
+	successor := series{heartbeat: "_x15 900+60x45"}
+	lostSuccessor := series{heartbeat: "_x15 900+60x5 stale"}
+	finisher := lostSuccessor.with(series{endedAt: "_x21 1230 stale", exitCode: "_x21 0 stale"})
+	pushed := func(at, code string) series {
+		return series{endedAt: "_x11 " + at + "x49", exitCode: "_x11 " + code + "x49", rejected: "_x11 3x49"}
+	}
+	type runners = map[string]series
+	return []story{
+		{"killed", runners{"a": killed}, []string{vanished}},
+		{"killed and replaced", runners{"a": killed, "b": successor}, nil},
+		{"killed, replaced and finished", runners{"a": killed, "b": finisher}, nil},
+		{"finished", runners{"a": ended("0")}, nil},
+		{"finished with rejects", runners{"a": ended("3")}, nil},
+		{"stopped at a limit", runners{"a": ended("4")}, nil},
+		{"stopped by a signal", runners{"a": ended("143")}, nil},
+		{"failed", runners{"a": ended("1")}, []string{failed}},
+		{"failed and replaced", runners{"a": ended("1"), "b": successor}, nil},
+		{"failed, replaced and finished", runners{"a": ended("1"), "b": finisher}, nil},
+		{"failed, replaced and killed", runners{"a": ended("1"), "b": lostSuccessor}, []string{vanished}},
+		{"an end that only the Pushgateway saw", runners{"a": killed, "day": pushed("630", "0")}, nil},
+		{"a pushed refusal", runners{"day": pushed("630", "10")}, []string{failed}},
+		{"a pushed failure, and a later success", runners{"day": pushed("630", "1"), "b": finisher}, nil},
+		{"a pushed failure, and a later runner", runners{"day": pushed("630", "1"), "b": successor}, nil},
+		{"a pushed failure of yesterday", runners{"day": pushed("-86400", "1")}, nil},
+		{"killed after a pushed canary", runners{"day": pushed("630", "4"), "b": lostSuccessor}, []string{vanished}},
+	}
+}
