@@ -11,8 +11,9 @@ USER_CACHE := $(if $(filter Darwin,$(shell uname)),$(HOME)/Library/Caches,$(or $
 CACHE := $(abspath $(or $(BACKFILL_CACHE),$(USER_CACHE)/backfill))
 LINT_DIR := $(CACHE)/golangci-lint-$(LINT_VERSION)
 LINT := $(LINT_DIR)/bin/golangci-lint
+DEPLOY_TOOLS := $(CACHE)/deploy-tools
 
-.PHONY: build test test-versions chaos lint demo bench
+.PHONY: generate check-deploy build test test-versions chaos lint demo bench
 
 build:
 	go build -o bin/backfill ./cmd/backfill
@@ -32,6 +33,13 @@ chaos:
 
 lint: $(LINT)
 	$(LINT) run $(PKG)
+	$(if $(filter ./...,$(PKG)),cd deploy/grafana && $(LINT) run)
+
+generate:
+	go -C deploy/grafana run .
+
+check-deploy: $(DEPLOY_TOOLS)/installed
+	PATH="$(DEPLOY_TOOLS)/bin:$$PATH" deploy/check.sh
 
 demo:
 	go run ./internal/demo
@@ -43,4 +51,14 @@ bench:
 $(LINT):
 	micromamba create --yes --quiet --prefix $(LINT_DIR) --override-channels --channel conda-forge golangci-lint=$(LINT_VERSION) \
 		|| GOBIN=$(LINT_DIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
+	touch $@
+
+# conda-forge has neither amtool nor promtool, so those are unpacked from Debian's packages.
+$(DEPLOY_TOOLS)/installed:
+	rm -rf $(DEPLOY_TOOLS)
+	micromamba create --yes --quiet --prefix $(DEPLOY_TOOLS) --override-channels --channel conda-forge \
+		goreleaser=2.11.2 kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 docker-compose=5.5.1
+	cd $(DEPLOY_TOOLS) && apt-get download prometheus-alertmanager && { apt-get download promtool || apt-get download prometheus; } \
+		&& for deb in *.deb; do dpkg-deb -x $$deb debian; done \
+		&& mv debian/usr/bin/amtool debian/usr/bin/promtool bin && rm -r debian *.deb
 	touch $@

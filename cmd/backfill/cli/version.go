@@ -30,8 +30,14 @@ func (p *program) printVersion() {
 	p.print(versionReport{Type: "version", Version: version(), Go: runtime.Version()})
 }
 
-// version is the one that the Go tool stamps from the checkout's tag or commit.
+// release is set by the linker in a release build, which may have no repository to ask.
+var release string
+
+// version is the release, or else what the Go tool stamps from the checkout's tag or commit.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}
