@@ -82,6 +82,9 @@ func (b *backlog) followConsumer(c *consumer, g groupLag) (notices []string) {
 	}
 	heldUs := !b.shortSince.IsZero() && c.lag > b.maxLag/2
 	interval := c.follow(b.at, g)
+	if interval > 0 {
+		c.pace.commit(interval, g, b.awaited(), heldUs)
+	}
 	switch {
 	case interval == 0:
 	case heldUs && g.lag <= b.margin() && interval >= minCommitInterval:

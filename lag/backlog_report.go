@@ -19,7 +19,7 @@ const (
 
 func (b *backlog) judge(now time.Time) (readings []Reading, findings []finding) {
 	total := Reading{
-		Guard: guardBacklog, Subject: b.topic, Unit: Events, At: b.at, Err: b.err,
+		Guard: GuardBacklog, Subject: b.topic, Unit: Events, At: b.at, Err: b.err,
 		Value: float64(b.maxLag - b.free()), Limit: float64(b.maxLag),
 	}
 	total.Err = total.blindness(now)
@@ -34,7 +34,7 @@ func (b *backlog) judge(now time.Time) (readings []Reading, findings []finding) 
 
 	for _, c := range b.consumers {
 		r := Reading{
-			Guard: guardConsumerLag, Subject: c.name, Unit: Events, At: b.at, Err: total.Err,
+			Guard: GuardConsumerLag, Subject: c.name, Unit: Events, At: b.at, Err: total.Err,
 			Value: float64(c.lag), Limit: float64(b.maxLag),
 		}
 		if r.Err == "" && !c.committed {
@@ -50,7 +50,7 @@ func (b *backlog) judge(now time.Time) (readings []Reading, findings []finding) 
 // shortage explains a want of credit.
 func (b *backlog) shortage(now time.Time) finding {
 	worst, unarrived := b.worst(), b.awaited()
-	f := finding{guard: guardBacklog, subject: worst.name, cause: causeLimit, creditOnly: worst.lag <= b.maxLag}
+	f := finding{guard: GuardBacklog, subject: worst.name, cause: causeLimit, creditOnly: worst.lag <= b.maxLag}
 	f.reason = fmt.Sprintf("The backlog is %s against max_lag %s: ",
 		Events.format(float64(worst.lag+unarrived)), humanize.Comma(b.maxLag))
 

@@ -23,7 +23,7 @@ type brokerDiskProbe struct {
 	floor   Floor
 }
 
-func (brokerDiskProbe) Name() (guard, subject string) { return guardBrokerDisk, "" }
+func (brokerDiskProbe) Name() (guard, subject string) { return GuardBrokerDisk, "" }
 
 func (p brokerDiskProbe) Read(ctx context.Context) ([]Reading, error) {
 	l, err := p.cluster.layout(ctx, p.topic)

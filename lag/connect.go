@@ -65,7 +65,7 @@ func (c *connectAPI) get(ctx context.Context, what string, into any) error {
 	return nil
 }
 
-func (c *connectAPI) Name() (guard, subject string) { return guardConnectorState, c.name }
+func (c *connectAPI) Name() (guard, subject string) { return GuardConnectorFaults, c.name }
 
 type connectState struct {
 	ID           int

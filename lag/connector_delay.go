@@ -60,7 +60,7 @@ func (c *connectorDelay) credit() int64 {
 func (c *connectorDelay) judge(now time.Time) ([]Reading, []finding) {
 	b := c.backlog
 	delay := b.trail.delay(now)
-	r := Reading{Guard: guardConnectorDelay, Subject: c.name, Unit: Seconds, At: b.at, Err: b.err,
+	r := Reading{Guard: GuardConnectorDelay, Subject: c.name, Unit: Seconds, At: b.at, Err: b.err,
 		Value: delay.Round(time.Millisecond).Seconds(), Limit: c.limit.Seconds(), Holding: true}
 	f := finding{guard: r.Guard, subject: r.Subject, cause: causeLimit, creditOnly: delay <= c.limit}
 	switch r.Err = r.blindness(now); {

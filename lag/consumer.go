@@ -18,10 +18,11 @@ type offsets struct {
 type groupLag struct {
 	name      string
 	lag       int64
-	lost      int64 // deleted by retention before the group read them
-	position  int64 // the sum of its commits, to tell whether it moves
-	committed bool  // on at least one partition
-	behind    bool  // by more than the marker that a transaction leaves on a partition
+	next      []int64 // by partition, the first offset that it has yet to read
+	lost      int64   // deleted by retention before the group read them
+	position  int64   // the sum of its commits, to tell whether it moves
+	committed bool    // on at least one partition
+	behind    bool    // by more than the marker that a transaction leaves on a partition
 }
 
 // measureGroup takes each partition's start, end and commit.
@@ -30,7 +31,7 @@ func measureGroup(name string, starts, ends, commits []int64) groupLag {
 	for partition, commit := range commits {
 		start, end := starts[partition], ends[partition]
 		lag := max(end-max(commit, start), 0)
-		g.lag += lag
+		g.lag, g.next = g.lag+lag, append(g.next, max(commit, start))
 		g.behind = g.behind || lag > 1
 		if commit != noCommit {
 			g.committed = true
@@ -48,6 +49,7 @@ type consumer struct {
 	waitingSince time.Time // since when it has had events to read and has not moved
 	drains       int       // commits in a row that emptied a backlog which held us
 	warnedOfLoss bool
+	pace         groupPace
 }
 
 // follow applies the group's next reading. If its position moved, it returns the

@@ -21,7 +21,7 @@ type diskProbe struct {
 	floor Floor
 }
 
-func (p diskProbe) Name() (guard, subject string) { return guardDisk, p.path }
+func (p diskProbe) Name() (guard, subject string) { return GuardDisk, p.path }
 
 func (p diskProbe) Read(ctx context.Context) ([]Reading, error) {
 	usage, err := disk.UsageWithContext(ctx, p.path)

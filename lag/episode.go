@@ -28,7 +28,7 @@ type episodes map[episodeKey]*episode
 // note records that a finding holds now, and returns its episode.
 func (es episodes) note(now time.Time, f finding) *episode {
 	key := episodeKey{f.guard, f.subject}
-	if f.guard == guardBacklog {
+	if f.guard == GuardBacklog {
 		key.subject = "" // There is one backlog, whichever group is worst just now.
 	}
 	e := es[key]

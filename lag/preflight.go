@@ -41,7 +41,7 @@ func (m *Monitor) Preflight(ctx context.Context) (warnings []string, err error) 
 		return nil, ctx.Err()
 	}
 	for _, r := range m.Readings() {
-		told := r.Guard == guardBacklog || r.Guard == guardConsumerLag || r.Guard == guardConnectorDelay && kafkaFailed
+		told := r.Guard == GuardBacklog || r.Guard == GuardConsumerLag || r.Guard == GuardConnectorDelay && kafkaFailed
 		if r.Err != "" && !told {
 			errs = append(errs, fmt.Errorf("guard %s: %s", r.title(), r.Err))
 		}

@@ -39,13 +39,12 @@ func newPoller[T any](read func(context.Context) (T, error), publish func(time.T
 }
 
 func (p *poller[T]) run(ctx context.Context, interval time.Duration) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
 	for {
+		began := time.Now()
 		p.refresh(ctx)
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
+		// A costly reading, as of a wide topic, is taken less often, down to once a second.
+		took := time.Since(began)
+		if !sleep(ctx, max(interval, min(4*took, probeInterval))-took) {
 			return
 		}
 	}

@@ -16,8 +16,6 @@ import (
 	"github.com/prometheus/common/model"
 )
 
-const guardPromQL = "promql"
-
 // PromQLConfig describes a query and its limit. Give at most one way to log in.
 type PromQLConfig struct {
 	Name    string // the subject of its readings
@@ -58,7 +56,7 @@ type promQLProbe struct {
 	api prometheus.API
 }
 
-func (p *promQLProbe) Name() (guard, subject string) { return guardPromQL, p.cfg.Name }
+func (p *promQLProbe) Name() (guard, subject string) { return GuardPromQL, p.cfg.Name }
 
 // Read gives one reading, whatever the number of series, so that they cannot swell our own metrics.
 func (p *promQLProbe) Read(ctx context.Context) ([]Reading, error) {

@@ -45,5 +45,5 @@ func (p *pacer) measure(now time.Time) {
 // reading is never Holding: keeping a pace is not a pause.
 func (p *pacer) reading(now time.Time) Reading {
 	p.measure(now)
-	return Reading{Guard: guardRate, Value: p.measured, Limit: float64(p.limiter.Limit()), Unit: PerSecond, At: now}
+	return Reading{Guard: GuardRate, Value: p.measured, Limit: float64(p.limiter.Limit()), Unit: PerSecond, At: now}
 }

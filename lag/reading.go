@@ -16,15 +16,19 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// The kinds of guard that this package reads by itself.
+// The kinds of guard.
 const (
-	guardBacklog        = "backlog"
-	guardConsumerLag    = "consumer_lag"
-	guardBrokerDisk     = "broker_disk"
-	guardDisk           = "disk"
-	guardConnectorDelay = "connector_delay"
-	guardConnectorState = "connector_faults"
-	guardRate           = "rate"
+	GuardBacklog         = "backlog"
+	GuardConsumerLag     = "consumer_lag"
+	GuardBrokerDisk      = "broker_disk"
+	GuardDisk            = "disk"
+	GuardConnectorDelay  = "connector_delay"
+	GuardConnectorFaults = "connector_faults"
+	GuardPromQL          = "promql"
+	GuardDatabaseDisk    = "database_disk"
+	GuardReplicationLag  = "replication_lag"
+	GuardOplogHeadroom   = "oplog_headroom"
+	GuardRate            = "rate"
 )
 
 // staleAfter is the age, from when the read began, at which a reading is blind.
@@ -78,14 +82,20 @@ func (r Reading) String() string {
 	if r.Err != "" {
 		return fmt.Sprintf("%s: unknown (%s)", r.title(), r.Err)
 	}
-	line := fmt.Sprintf("%s: %s, limit %s", r.title(), r.Unit.format(r.Value), r.Unit.format(r.Limit))
-	if r.AtLeast {
-		line = fmt.Sprintf("%s: %s, floor %s", r.title(), r.amount(), r.Unit.format(r.Limit))
-	}
-	if line += r.detail(); r.Holding {
+	line := r.title() + ": " + r.AgainstLimit()
+	if r.Holding {
 		line += " (holding)"
 	}
 	return line
+}
+
+// AgainstLimit is the value and the limit of a reading that is not blind.
+func (r Reading) AgainstLimit() string {
+	bound := "limit"
+	if r.AtLeast {
+		bound = "floor"
+	}
+	return fmt.Sprintf("%s, %s %s%s", r.amount(), bound, r.Unit.format(r.Limit), r.detail())
 }
 
 func (r Reading) detail() string {
@@ -106,7 +116,7 @@ func (r Reading) title() string {
 	switch {
 	case r.Subject == "":
 		return r.Guard
-	case r.Guard == guardBrokerDisk:
+	case r.Guard == GuardBrokerDisk:
 		return r.Guard + " of broker " + r.Subject
 	default:
 		return r.Guard + " of " + strconv.Quote(r.Subject)

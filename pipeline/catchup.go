@@ -74,7 +74,7 @@ func (r *Runner) scanTwice(ctx context.Context, job Job) error {
 			return err
 		}
 	}
-	r.enter(PhaseRecheck)
+	r.Enter(PhaseRecheck)
 	return r.run(ctx, pass{phase: PhaseRecheck, source: scanSource{job.Scanner, r.Snapshot().RecheckEnd}, task: job.Task})
 }
 
@@ -92,7 +92,7 @@ func (r *Runner) scanAndCatchUp(ctx context.Context, job Job) error {
 	group.Go(func() error {
 		err := r.scan(ctx, job)
 		if err == nil {
-			r.enter(PhaseCatchUp)
+			r.Enter(PhaseCatchUp)
 			close(scanned)
 		}
 		return err
@@ -176,7 +176,7 @@ func (r *Runner) mend(ctx context.Context, job Job, changes Source) error {
 
 // watch finds out whether the application is still writing documents that need mending.
 func (r *Runner) watch(ctx context.Context, job Job) error {
-	r.enter(PhaseCatchUp)
+	r.Enter(PhaseCatchUp)
 	if err := sleep(ctx, watchTime); err != nil {
 		return err
 	}
@@ -199,7 +199,7 @@ func (r *Runner) watch(ctx context.Context, job Job) error {
 // follow returns only with an error, such as the cause of ctx's end.
 func (r *Runner) follow(ctx context.Context, job Job) error {
 	for {
-		r.enter(PhaseFollow)
+		r.Enter(PhaseFollow)
 		stream := job.Feed.Changes(nil, Span{})
 		err := r.mend(ctx, job, stream)
 		stream.Close()

@@ -22,6 +22,7 @@ const (
 	PhaseRetry   Phase = "retry"
 	PhaseFollow  Phase = "follow"
 	PhaseRepair  Phase = "repair"
+	PhaseDrain   Phase = "drain"
 	PhaseUndo    Phase = "undo"
 )
 

@@ -43,7 +43,7 @@ func (r *Runner) Run(ctx context.Context, job Job) error {
 			return "", err
 		}
 		for _, step := range job.Steps {
-			r.enter(step.Phase)
+			r.Enter(step.Phase)
 			if err := step.Run(ctx, r); err != nil {
 				return "", err
 			}
@@ -71,7 +71,7 @@ func (r *Runner) Repair(ctx context.Context, job Job) error {
 				delete(c.Cursors, PhaseRepair)
 			}
 		})
-		r.enter(PhaseRepair)
+		r.Enter(PhaseRepair)
 		if err := r.run(ctx, pass{phase: PhaseRepair, source: scanSource{job.Scanner, extent.End}, task: job.Task}); err != nil {
 			return "", err
 		}
@@ -136,6 +136,6 @@ func (r *Runner) fill(ctx context.Context, job Job) (err error) {
 }
 
 func (r *Runner) scan(ctx context.Context, job Job) error {
-	r.enter(PhaseScan)
+	r.Enter(PhaseScan)
 	return r.run(ctx, pass{phase: PhaseScan, source: scanSource{job.Scanner, r.Snapshot().End}, task: job.Task})
 }

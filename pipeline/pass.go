@@ -29,8 +29,8 @@ func (r *Runner) run(ctx context.Context, p pass) error {
 	return f.run(ctx)
 }
 
-// enter tells the operator what the runner is doing.
-func (r *Runner) enter(phase Phase) {
+// Enter tells the operator what the runner is doing.
+func (r *Runner) Enter(phase Phase) {
 	r.update(func(c *Checkpoint) { c.Phase, c.Detail = phase, "" })
 }
 

@@ -76,7 +76,7 @@ func (r *Runner) retryRejects(ctx context.Context, task Task) error {
 	if r.Snapshot().Rejected == 0 {
 		return nil
 	}
-	r.enter(PhaseRetry)
+	r.Enter(PhaseRetry)
 	r.update(func(c *Checkpoint) { c.rewind(PhaseRetry) })
 	if err := r.run(ctx, pass{phase: PhaseRetry, source: rejectSource{r.cfg.Rejects}, task: task}); err != nil {
 		return err

@@ -40,7 +40,10 @@ type Config struct {
 	Holds func() []Hold
 	// OnWrite, if set, is told how long each write took.
 	OnWrite func(time.Duration)
-	Log     *slog.Logger
+	// Afterwards, if set, runs under the lease once the work has ended, however it did.
+	// Its error takes the place of the work's.
+	Afterwards func(ctx context.Context, r *Runner, ended error) error
+	Log        *slog.Logger
 
 	// Owner names this process, and must differ from every other's.
 	Owner string
@@ -48,6 +51,8 @@ type Config struct {
 	Pace  Pace
 	// MaxDocs is how many documents this run may change; 0 is no limit.
 	MaxDocs int64
+	// Spent is the part of MaxDocs that an earlier runner of the same command has used.
+	Spent int64
 	// MaxRejects is the share of rejected documents at which a scan fails; 0 is no limit.
 	MaxRejects float64
 }
@@ -78,7 +83,7 @@ type Runner struct {
 // NewRunner connects to nothing.
 func NewRunner(cfg Config) *Runner {
 	cfg.Pace = cfg.Pace.withDefaults()
-	return &Runner{
+	r := &Runner{
 		cfg:     cfg,
 		retrier: newRetrier(cfg.Log),
 		quota:   newQuota(cfg.MaxDocs),
@@ -87,6 +92,8 @@ func NewRunner(cfg Config) *Runner {
 		saving:     make(chan struct{}, 1),
 		counting:   make(chan struct{}, 1),
 	}
+	r.quota.left = max(0, r.quota.left-cfg.Spent)
+	return r
 }
 
 // Snapshot is a runner's state at one moment.
@@ -159,6 +166,9 @@ func (r *Runner) hold(ctx context.Context, allowed func(Checkpoint) error, work 
 	var state State
 	if err = r.prepare(working); err == nil {
 		state, err = work(working)
+		if r.cfg.Afterwards != nil {
+			err = cmp.Or(r.cfg.Afterwards(working, r, err), err)
+		}
 	}
 	stopBeating()
 	heart.Wait()

@@ -23,8 +23,14 @@ func (r *Runner) Note(name string) string {
 	return r.Snapshot().Notes[name]
 }
 
-// Remember stores a step's note durably. An empty value forgets it.
+// Remember is SetNote for a note that must be durable at once.
 func (r *Runner) Remember(ctx context.Context, name, value string) error {
+	r.SetNote(name, value)
+	return r.Save(ctx)
+}
+
+// SetNote puts a note in the checkpoint. An empty value forgets it.
+func (r *Runner) SetNote(name, value string) {
 	r.update(func(c *Checkpoint) {
 		if c.Notes == nil {
 			c.Notes = map[string]string{}
@@ -33,5 +39,4 @@ func (r *Runner) Remember(ctx context.Context, name, value string) error {
 			delete(c.Notes, name)
 		}
 	})
-	return r.Save(ctx)
 }

@@ -11,7 +11,7 @@ import (
 func (r *Runner) Undo(ctx context.Context, target Target, task Task) error {
 	allowed := func(c Checkpoint) error { return c.CanUndo(target) }
 	return r.hold(ctx, allowed, func(ctx context.Context) (State, error) {
-		r.enter(PhaseUndo)
+		r.Enter(PhaseUndo)
 		if r.cursor(PhaseUndo).Position == nil {
 			r.update(func(c *Checkpoint) {
 				c.Undoing, c.Rejected = true, 0

@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 
+	"example.com/backfill/internal/forecast"
 	"example.com/backfill/internal/jobfile"
 	"example.com/backfill/internal/preflight"
 	"example.com/backfill/lag"
@@ -58,6 +59,8 @@ type Work struct {
 	Check func(context.Context) preflight.Results
 	// Sample picks keys at random.
 	Sample func(context.Context) ([]pipeline.Key, error)
+	// Footprint measures what changes like these will cost.
+	Footprint func(context.Context, []pipeline.Change) (forecast.Footprint, error)
 	// Diff shows what a change does.
 	Diff func(pipeline.Change) []FieldDiff
 }

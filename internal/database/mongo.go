@@ -74,9 +74,10 @@ func (m *mongoDatabase) open(ctx context.Context) (*Work, preflight.Results) {
 	*m.coll = *coll
 	undo := transform.Undo{Coll: coll, SizeLimit: m.sizeLimit()}
 	work := &Work{
-		Job:  pipeline.Job{Fingerprint: m.job.Fingerprint(), Target: coll.Target()},
-		Undo: pipeline.Task{Loader: undo, Transformer: undo, Sink: sink.NewSink(coll, nil)},
-		Diff: mongoDiff,
+		Job:       pipeline.Job{Fingerprint: m.job.Fingerprint(), Target: coll.Target()},
+		Undo:      pipeline.Task{Loader: undo, Transformer: undo, Sink: sink.NewSink(coll, nil)},
+		Diff:      mongoDiff,
+		Footprint: m.footprint,
 	}
 	var checks []func(context.Context) preflight.Results
 	if m.job.Update != nil {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"regexp"
@@ -31,7 +32,22 @@ var metricsURL = regexp.MustCompile(`http://\S+/metrics`)
 // Scrape reads /metrics from a process that was given --metrics-addr.
 func (p *Process) Scrape() string {
 	p.t.Helper()
-	response, err := http.Get(metricsURL.FindString(p.AwaitLog("serving metrics").Stderr()))
+	return p.Get("/metrics")
+}
+
+// Fetch decodes the JSON at a path of --metrics-addr.
+func Fetch[T any](p *Process, path string) (result T) {
+	p.t.Helper()
+	if err := json.Unmarshal([]byte(p.Get(path)), &result); err != nil {
+		p.t.Fatal(err)
+	}
+	return result
+}
+
+// Get reads a path of --metrics-addr.
+func (p *Process) Get(path string) string {
+	p.t.Helper()
+	response, err := http.Get(strings.TrimSuffix(metricsURL.FindString(p.AwaitLog("serving metrics").Stderr()), "/metrics") + path)
 	if err != nil {
 		p.t.Fatalf("%v\nstderr: %s", err, p.Stderr())
 	}

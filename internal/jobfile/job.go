@@ -26,6 +26,9 @@ type Source struct {
 	Filter     bson.Raw // nil: every document
 }
 
+// Namespace is the collection's full name.
+func (s Source) Namespace() string { return s.Database + "." + s.Collection }
+
 // State says where the checkpoint lives.
 type State struct {
 	Database string

@@ -34,6 +34,7 @@ var (
 	urlPassword = regexp.MustCompile(`^[^/]*//[^:/]*:([^/]*)@`) // HTTP clients allow a bare @ in it
 	// Such as tlsCertificateKeyFilePassword=..., and AWS_SESSION_TOKEN:... in authMechanismProperties.
 	secretOption   = regexp.MustCompile(`(?i)[?&;](?:\w*password|authMechanismProperties)=([^&;]*)`)
+	shortWord      = regexp.MustCompile(`^\w{1,6}$`)
 	secretProperty = regexp.MustCompile(`(?i)(?:token|secret)\w*(?::|%3A)([^,&;]*)`)
 )
 
@@ -48,13 +49,19 @@ func (j *Job) Redact(text string) string {
 	}
 	// Longest first, or a secret that starts with another would be left half shown.
 	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
-	var pairs []string
-	for _, secret := range secrets {
-		if secret != "" {
-			pairs = append(pairs, secret, hidden)
+	var patterns []string
+	for _, secret := range slices.DeleteFunc(secrets, func(secret string) bool { return secret == "" }) {
+		pattern := regexp.QuoteMeta(strings.ToValidUTF8(secret, "\uFFFD"))
+		// Blanking a short secret inside ordinary words would spell it out.
+		if shortWord.MatchString(secret) {
+			pattern = `\b` + pattern + `\b`
 		}
+		patterns = append(patterns, pattern)
 	}
-	return strings.NewReplacer(pairs...).Replace(text)
+	if patterns == nil {
+		return text
+	}
+	return regexp.MustCompile(strings.Join(patterns, "|")).ReplaceAllLiteralString(text, hidden)
 }
 
 func (g Guards) secrets() []string {

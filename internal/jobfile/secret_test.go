@@ -25,6 +25,7 @@ func TestRedactRemovesEverySpellingOfEverySecret(t *testing.T) {
 	job := Job{Source: Source{URI: "mongodb://app:p%40%22w@localhost/?tlsCertificateKeyFilePassword=p%40%22w+2&" +
 		"authMechanismProperties=SERVICE_NAME:m,AWS_SESSION_TOKEN:t0k&appName=shop"}}
 	wantEqual(t, job.Redact(`app p%40%22w p@"w p@\"w p@"w 2 t0k shop`), "app "+strings.Repeat(hidden+" ", 5)+"shop")
+	wantEqual(t, mustParse(t, edit("localhost", "app:u@localhost")).Redact("cannot use app:u@"), "cannot use app:"+hidden+"@")
 	wantEqual(t, mustParse(t, small).Redact("localhost:27017"), "localhost:27017")
 }
 

@@ -4,6 +4,7 @@ package metrics
 
 import (
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -18,17 +19,29 @@ import (
 // jobLabel is not "job", which Prometheus keeps for the name of a scrape.
 const jobLabel = "backfill_job"
 
+// Guards is what the monitor knows at one moment.
+type Guards struct {
+	Readings []lag.Reading
+	Groups   []lag.Group
+}
+
+type ending struct {
+	at       time.Time
+	exitCode int
+}
+
 // Run is one job's metrics.
 type Run struct {
 	job       string
 	snapshot  func() pipeline.Snapshot
-	readings  func() []lag.Reading
+	guards    func() Guards
+	ending    atomic.Pointer[ending]
 	batchTime prometheus.Histogram
 }
 
-// NewRun reads snapshot and readings at each scrape.
-func NewRun(job string, snapshot func() pipeline.Snapshot, readings func() []lag.Reading) *Run {
-	return &Run{job: job, snapshot: snapshot, readings: readings, batchTime: prometheus.NewHistogram(prometheus.HistogramOpts{
+// NewRun reads snapshot and guards at each scrape.
+func NewRun(job string, snapshot func() pipeline.Snapshot, guards func() Guards) *Run {
+	return &Run{job: job, snapshot: snapshot, guards: guards, batchTime: prometheus.NewHistogram(prometheus.HistogramOpts{
 		Name: "backfill_batch_duration_seconds", Help: "Time that the database took for one batch of writes.",
 		ConstLabels: prometheus.Labels{jobLabel: job}, Buckets: prometheus.DefBuckets,
 	})}
@@ -36,6 +49,10 @@ func NewRun(job string, snapshot func() pipeline.Snapshot, readings func() []lag
 
 // ObserveWrite is a pipeline.Config's OnWrite.
 func (r *Run) ObserveWrite(took time.Duration) { r.batchTime.Observe(took.Seconds()) }
+
+// End makes the metrics say how the run ended, and no more of its guards, whose last readings
+// would go on raising alerts.
+func (r *Run) End(exitCode int) { r.ending.Store(&ending{at: time.Now(), exitCode: exitCode}) }
 
 // Handler serves the run's metrics and the process's.
 func (r *Run) Handler() http.Handler {
@@ -53,12 +70,25 @@ func (r *Run) Collect(out chan<- prometheus.Metric) {
 	r.batchTime.Collect(out)
 	s := series{out: out, job: r.job}
 	snapshot := r.snapshot()
-	readings := r.readings()
-	s.guards(readings)
 	// Until the lease is ours the counts are unknown, and zeros would look like a counter's reset.
 	if snapshot.Leased {
 		s.progress(snapshot)
-		s.pauses(snapshot.Holds, readings)
+	}
+	if end := r.ending.Load(); end != nil {
+		s.gauge("end_timestamp_seconds", "When the run ended.", float64(end.at.UnixMilli())/1000, nil)
+		s.gauge("exit_code", "The run's exit code.", float64(end.exitCode), nil)
+		return
+	}
+	guards := r.guards()
+	s.guards(guards.Readings)
+	for _, group := range guards.Groups {
+		s.gauge("consumer_stalled_seconds", "How long the group has had events to read without committing.",
+			group.Stalled.Seconds(), prometheus.Labels{"group": group.Name})
+	}
+	if snapshot.Leased {
+		s.gauge("heartbeat_timestamp_seconds", "The time of this scrape, while the runner has the job.", float64(time.Now().UnixMilli())/1000, nil)
+		s.gauge("checkpoint_age_seconds", "Time since the checkpoint was saved.", time.Since(snapshot.SavedAt).Seconds(), nil)
+		s.pauses(snapshot.Holds, guards.Readings)
 	}
 }
 
@@ -95,7 +125,6 @@ func (s series) progress(snapshot pipeline.Snapshot) {
 	s.gauge("documents_expected", "Estimated number of documents in the pass under way.", float64(status.Total), nil)
 	s.gauge("progress_ratio", "Share of the pass that is done.", status.Percent/100, nil)
 	s.gauge("rate_documents_per_second", "Documents passed a second, over the last 20 s.", status.Rate, nil)
-	s.gauge("checkpoint_age_seconds", "Time since the checkpoint was saved.", time.Since(snapshot.SavedAt).Seconds(), nil)
 	s.gauge("phase_info", "What the runner is doing.", 1, prometheus.Labels{"phase": string(status.Phase)})
 }
 

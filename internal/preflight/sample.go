@@ -7,9 +7,6 @@ import (
 	"example.com/backfill/pipeline"
 )
 
-// shownSamples is how many documents of each kind a plan shows.
-const shownSamples = 3
-
 // Sample is what a job would do to some documents.
 type Sample struct {
 	pipeline.Counts
@@ -27,11 +24,16 @@ func (s *Sample) Take(seen pipeline.Sighting, most int) {
 	s.Skips = firstFew(s.Skips, seen.Skips, most)
 }
 
+// First keeps the counts, and up to most documents of each kind.
+func (s Sample) First(most int) Sample {
+	return Sample{Counts: s.Counts, Changes: firstFew(nil, s.Changes, most), Rejects: firstFew(nil, s.Rejects, most), Skips: firstFew(nil, s.Skips, most)}
+}
+
 // TrySample runs a task on keys without writing, and warns of what a misspelt field would give.
 func TrySample(ctx context.Context, task pipeline.Task, keys []pipeline.Key, log *slog.Logger) (sample Sample, results Results) {
 	const check = "sample"
 	err := pipeline.InspectKeys(ctx, task, keys, log, func(seen pipeline.Sighting) error {
-		sample.Take(seen, shownSamples)
+		sample.Take(seen, len(keys))
 		return nil
 	})
 	switch {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"example.com/backfill/internal/forecast"
 	"example.com/backfill/internal/preflight"
 	"example.com/backfill/lag"
 )
@@ -33,13 +34,14 @@ func NewReadings(readings []lag.Reading) []Reading {
 
 // Plan is the result of `plan`.
 type Plan struct {
-	Type       string            `json:"type"`
-	Job        string            `json:"job"`
-	Collection string            `json:"collection"`
-	Ready      bool              `json:"ready"`
-	Checks     preflight.Results `json:"checks"`
-	Readings   []Reading         `json:"readings"`
-	Sample     *Findings         `json:"sample,omitempty"`
+	Type       string             `json:"type"`
+	Job        string             `json:"job"`
+	Collection string             `json:"collection"`
+	Ready      bool               `json:"ready"`
+	Checks     preflight.Results  `json:"checks"`
+	Readings   []Reading          `json:"readings"`
+	Sample     *Findings          `json:"sample,omitempty"`
+	Forecast   *forecast.Forecast `json:"forecast,omitempty"`
 }
 
 // WriteText implements Report.
@@ -69,6 +71,9 @@ func (p Plan) WriteText(w io.Writer) {
 		writeDocuments(w, "Changes", s.Changes)
 		writeDocuments(w, "Skipped", s.Skips)
 		writeDocuments(w, "Rejected", s.Rejects)
+	}
+	if p.Forecast != nil {
+		writeForecast(w, *p.Forecast)
 	}
 	switch {
 	case !p.Ready:

@@ -7,6 +7,7 @@ import (
 
 	"example.com/backfill/internal/jobfile"
 	"example.com/backfill/internal/preflight"
+	"example.com/backfill/internal/timeline"
 	"example.com/backfill/sinks/mongo/index"
 )
 
@@ -33,6 +34,11 @@ type Summary struct {
 	Retries      int64           `json:"retries"`
 	StillWriting bool            `json:"still_writing"`
 	Indexes      []index.Outcome `json:"indexes,omitempty"`
+
+	// Time is where this run's went, and Peaks are each guard's worst reading in it.
+	Time   []timeline.Spent `json:"time,omitempty"`
+	Peaks  []Reading        `json:"peaks,omitempty"`
+	Advice string           `json:"advice,omitempty"`
 }
 
 // WriteText implements Report. The error goes to standard error, not here.
@@ -58,6 +64,37 @@ func (s Summary) WriteText(w io.Writer) {
 	}
 	for _, outcome := range s.Indexes {
 		writeIndex(t, outcome)
+	}
+	s.writePace(t)
+}
+
+// maxPeaks keeps a topic with hundreds of groups from filling the screen.
+const maxPeaks = 12
+
+func (s Summary) writePace(t *table) {
+	var parts []string
+	for _, spent := range s.Time {
+		what := "in " + string(spent.Phase)
+		if spent.Guard != "" {
+			what = strings.TrimSpace("held by " + spent.Guard + " " + spent.Subject)
+		}
+		if spent.Seconds >= max(0.1, s.Seconds/100) {
+			parts = append(parts, fmt.Sprintf("%s %s", Duration(seconds(spent.Seconds)), what))
+		}
+	}
+	if parts != nil {
+		t.row("Time", "%s", strings.Join(parts, "; "))
+	}
+	label := "At worst"
+	for _, peak := range s.Peaks[:min(len(s.Peaks), maxPeaks)] {
+		t.row(label, "%s", peak.Text)
+		label = ""
+	}
+	if len(s.Peaks) > maxPeaks {
+		t.row("", "and %d more, which --json lists", len(s.Peaks)-maxPeaks)
+	}
+	if s.Advice != "" {
+		t.row("Faster", "%s", s.Advice)
 	}
 }
 

@@ -29,7 +29,7 @@ type diskProbe struct {
 	floor lag.Floor
 }
 
-func (diskProbe) Name() (guard, subject string) { return "database_disk", "" }
+func (diskProbe) Name() (guard, subject string) { return lag.GuardDatabaseDisk, "" }
 
 func (p diskProbe) Read(ctx context.Context) ([]lag.Reading, error) {
 	volumes, err := Volumes(ctx, p.db)

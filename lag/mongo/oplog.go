@@ -42,7 +42,7 @@ type oplogProbe struct {
 	meter oplogMeter
 }
 
-func (*oplogProbe) Name() (guard, subject string) { return "oplog_headroom", "" }
+func (*oplogProbe) Name() (guard, subject string) { return lag.GuardOplogHeadroom, "" }
 
 func (p *oplogProbe) Read(ctx context.Context) ([]lag.Reading, error) {
 	p.mu.Lock()

@@ -40,7 +40,7 @@ type replicationProbe struct {
 	primaries map[string]history // by replica set; "" for all that is behind a router
 }
 
-func (*replicationProbe) Name() (guard, subject string) { return "replication_lag", "" }
+func (*replicationProbe) Name() (guard, subject string) { return lag.GuardReplicationLag, "" }
 
 func (p *replicationProbe) Read(ctx context.Context) ([]lag.Reading, error) {
 	p.mu.Lock()

@@ -16,18 +16,18 @@ type guardAccess struct {
 	promQL []lag.Probe
 }
 
-// withGuardedJob is withJob for a command that reads guards. The other commands
+// connectGuarded is connect for a command that reads guards. The other commands
 // work on a machine that lacks the guards' files.
-func (p *program) withGuardedJob(ctx context.Context, path string, use func(*connected) error) error {
-	job, err := p.load(path)
-	if err != nil {
-		return err
-	}
+func (p *program) connectGuarded(ctx context.Context, job *jobfile.Job) (*connected, error) {
 	access, err := loadGuardAccess(job.Guards)
 	if err != nil {
-		return refusedError{err}
+		return nil, refusedError{err}
 	}
-	return p.connect(ctx, &connected{program: p, job: job, access: access}, use)
+	c, err := p.connect(ctx, job)
+	if err == nil {
+		c.access = access
+	}
+	return c, err
 }
 
 func loadGuardAccess(guards jobfile.Guards) (access guardAccess, err error) {

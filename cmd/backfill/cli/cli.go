@@ -12,17 +12,19 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"example.com/backfill/internal/console"
+	"example.com/backfill/internal/jobfile"
 	"example.com/backfill/internal/report"
 	"example.com/backfill/pipeline/transform"
 )
 
 // Main runs the command in os.Args and exits. A job file can use each of funcs as `{ go: NAME }`.
 func Main(funcs ...transform.Func) {
-	p := &program{funcs: funcs, console: console.New(os.Stdin, os.Stderr), redact: func(text string) string { return text }}
+	p := &program{funcs: funcs, console: console.New(os.Stdin, os.Stderr)}
 	p.log, p.stdout = p.console.Logger(), p.console.Output(os.Stdout)
 	floor := make([]byte, heapFloor)
 	code := p.execute(watchSignals(p.log))
@@ -42,8 +44,7 @@ type program struct {
 	stdout  *console.Output
 	log     *slog.Logger
 	json    bool
-	// redact removes the job's secrets, once there is a job.
-	redact func(string) string
+	loaded  loadedJobs
 	// began is set once the command line has been accepted.
 	began bool
 	// printed is set once standard output has the command's result.
@@ -104,3 +105,24 @@ func (p *program) print(result report.Report) {
 }
 
 func (p *program) printJSON(value any) { p.stdout.JSON("", value, "\n") }
+
+// loadedJobs are all the readings of the job file so far, for their secrets.
+type loadedJobs struct {
+	mu   sync.Mutex
+	jobs []*jobfile.Job
+}
+
+func (l *loadedJobs) add(job *jobfile.Job) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.jobs = append(l.jobs, job)
+}
+
+func (p *program) redact(text string) string {
+	p.loaded.mu.Lock()
+	defer p.loaded.mu.Unlock()
+	for _, job := range p.loaded.jobs {
+		text = job.Redact(text)
+	}
+	return text
+}

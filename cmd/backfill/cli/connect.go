@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync/atomic"
 
 	"example.com/backfill/internal/database"
@@ -21,7 +22,7 @@ import (
 type connected struct {
 	*program
 	job     *jobfile.Job
-	access  guardAccess // set by withGuardedJob alone
+	access  guardAccess // set by connectGuarded alone
 	db      *database.Database
 	indexes []index.Outcome
 	runner  atomic.Pointer[pipeline.Runner] // for the guards, which are made first
@@ -33,17 +34,28 @@ func (p *program) withJob(ctx context.Context, path string, use func(*connected)
 	if err != nil {
 		return err
 	}
-	return p.connect(ctx, &connected{program: p, job: job}, use)
-}
-
-func (p *program) connect(ctx context.Context, c *connected, use func(*connected) error) (err error) {
-	c.db, err = database.Connect(ctx, c.job, database.Options{Funcs: p.funcs, Log: p.log,
-		OnIndex: func(outcome index.Outcome) { c.indexes = append(c.indexes, outcome) }})
+	c, err := p.connect(ctx, job)
 	if err != nil {
-		return refusedError{fmt.Errorf("cannot use the database at source.uri: %w", err)}
+		return err
 	}
 	defer c.db.Close()
 	return use(c)
+}
+
+func (p *program) connect(ctx context.Context, job *jobfile.Job) (c *connected, err error) {
+	c = &connected{program: p, job: job}
+	c.db, err = database.Connect(ctx, job, database.Options{Funcs: p.funcs, Log: p.log, OnIndex: c.noteIndex})
+	if err != nil {
+		return nil, refusedError{fmt.Errorf("cannot use the database at source.uri: %w", err)}
+	}
+	return c, nil
+}
+
+// noteIndex keeps the first word on each index, since a later shift finds it already there.
+func (c *connected) noteIndex(outcome index.Outcome) {
+	if !slices.ContainsFunc(c.indexes, func(known index.Outcome) bool { return known.Name == outcome.Name }) {
+		c.indexes = append(c.indexes, outcome)
+	}
 }
 
 func (p *program) load(path string) (*jobfile.Job, error) {
@@ -58,11 +70,11 @@ func (p *program) load(path string) (*jobfile.Job, error) {
 	if err != nil {
 		return nil, refusedError{err}
 	}
-	p.redact = job.Redact
+	p.loaded.add(job)
 	return job, nil
 }
 
-func (c *connected) collection() string { return c.job.Source.Database + "." + c.job.Source.Collection }
+func (c *connected) collection() string { return c.job.Source.Namespace() }
 
 // stored reads the job's row. It fails for a checkpoint of a newer format.
 func (c *connected) stored(ctx context.Context) (pipeline.Lease, pipeline.Checkpoint, error) {

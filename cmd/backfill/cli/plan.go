@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -12,9 +13,21 @@ import (
 	"example.com/backfill/pipeline"
 )
 
+// shownSamples is how many documents of each kind a plan shows.
+const shownSamples = 3
+
 func (p *program) planCommand() *cobra.Command {
 	return p.jobCommand("plan", "Check the job and show what it would do, without writing", func(ctx context.Context, path string) error {
-		return p.withGuardedJob(ctx, path, func(c *connected) error { return c.plan(ctx) })
+		job, err := p.load(path)
+		if err != nil {
+			return err
+		}
+		c, err := p.connectGuarded(ctx, job)
+		if err != nil {
+			return err
+		}
+		defer c.db.Close()
+		return c.plan(ctx)
 	})
 }
 
@@ -36,8 +49,14 @@ func (c *connected) plan(ctx context.Context) error {
 		plan.Readings = report.NewReadings(monitor.Readings())
 	}
 	if found.sample != nil {
-		findings := c.findings(found.work, *found.sample)
-		plan.Sample = &findings
+		plan.Sample = new(c.findings(found.work, found.sample.First(shownSamples)))
+	}
+	if found.sample != nil && plan.Ready {
+		forecast, err := c.forecast(ctx, monitor, found)
+		if err != nil {
+			return refusedError{fmt.Errorf("reading what the forecast needs: %w", err)}
+		}
+		plan.Forecast = &forecast
 	}
 	c.print(plan)
 	return found.results.Err()

@@ -35,3 +35,10 @@ func watchSignals(log *slog.Logger) context.Context {
 	}()
 	return ctx
 }
+
+// watchHangUps keeps one SIGHUP that nobody is waiting for yet.
+func watchHangUps() <-chan os.Signal {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGHUP)
+	return signals
+}

@@ -2,61 +2,17 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
-	"net/http"
-	"strconv"
-	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/spf13/cobra"
 
 	"example.com/backfill/internal/console"
 	"example.com/backfill/internal/metrics"
-	"example.com/backfill/internal/preflight"
 	"example.com/backfill/internal/report"
+	"example.com/backfill/internal/timeline"
 	"example.com/backfill/lag"
 	"example.com/backfill/pipeline"
 )
-
-// writeFlags belong to every command that writes documents.
-type writeFlags struct {
-	yes         bool
-	maxDocs     int64
-	runTime     time.Duration
-	metricsAddr string
-}
-
-var writeFlagNames = []string{"yes", "max-docs", "run-time", "metrics-addr"}
-
-func (f *writeFlags) register(command *cobra.Command) {
-	flags := command.Flags()
-	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask before writing")
-	flags.Int64Var(&f.maxDocs, "max-docs", 0, "stop after changing exactly `N` more documents")
-	flags.DurationVar(&f.runTime, "run-time", 0, "stop after the time `D`, such as 90s or 4h")
-	flags.StringVar(&f.metricsAddr, "metrics-addr", "", "serve /metrics on `HOST:PORT`")
-	command.PreRunE = func(*cobra.Command, []string) error {
-		if flags.Changed("max-docs") && f.maxDocs < 1 {
-			return fmt.Errorf("--max-docs is %d, and must be at least 1", f.maxDocs)
-		}
-		if flags.Changed("run-time") && f.runTime <= 0 {
-			return fmt.Errorf("--run-time is %s, and must be more than 0", f.runTime)
-		}
-		if flags.Changed("metrics-addr") && !isHostAndPort(f.metricsAddr) {
-			return fmt.Errorf("--metrics-addr is %q, and must be a host and a port, such as localhost:9464", f.metricsAddr)
-		}
-		return nil
-	}
-}
-
-func isHostAndPort(addr string) bool {
-	_, port, err := net.SplitHostPort(addr)
-	if err == nil {
-		_, err = strconv.ParseUint(port, 10, 16)
-	}
-	return err == nil
-}
 
 // operation is what tells one writing command from another.
 type operation struct {
@@ -66,114 +22,128 @@ type operation struct {
 	run      func(context.Context, *pipeline.Runner, checked) error
 }
 
-// write carries an operation from its job file to its summary.
+// writing is one writing command, from its job file to its summary.
+type writing struct {
+	*program
+	path  string
+	flags writeFlags
+	op    operation
+
+	current  atomic.Pointer[shift]
+	timeline atomic.Pointer[timeline.Timeline]
+	measures *metrics.Run
+	server   *server
+	summary  report.Summary
+}
+
 func (p *program) write(ctx context.Context, path string, flags writeFlags, op operation) error {
-	summary := report.Summary{Status: report.Status{State: report.StateRefused, Holds: []pipeline.Hold{}}}
-	err := p.withGuardedJob(ctx, path, func(c *connected) error {
-		summary.Job, summary.Collection = c.job.Name, c.collection()
-		return c.write(ctx, flags, op, &summary)
-	})
+	w := &writing{program: p, path: path, flags: flags, op: op,
+		summary: report.Summary{Status: report.Status{State: report.StateRefused, Holds: []pipeline.Hold{}}}}
+	err := w.explain(ctx, w.do(ctx))
+	failure := p.failure(err)
+	w.summary.Type, w.summary.ExitCode, w.summary.Error = "summary", failure.ExitCode, failure.Error
+	w.summary.Problems, w.summary.Checks = failure.Problems, failure.Checks
+	p.print(w.summary)
+	w.signOff(failure.ExitCode)
+	return err
+}
+
+// explain turns the way that the operation ended into the command's error.
+func (w *writing) explain(ctx context.Context, err error) error {
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
-	if err == nil && summary.Rejected > 0 {
-		err = leftOutError{fmt.Errorf("%s set aside; `backfill rejects` says why, and running again retries them",
-			report.Counted(summary.Rejected, "document"))}
+	if err == nil && w.summary.Rejected > 0 {
+		return leftOutError{fmt.Errorf("%s set aside; `backfill rejects` says why, and running again retries them",
+			report.Counted(w.summary.Rejected, "document"))}
 	}
 	if code := exitCode(err); code == exitLimit || code > exitSignaled {
-		err = fmt.Errorf("%w; run the same command again to continue", err)
+		return fmt.Errorf("%w; run the same command again to continue", err)
 	}
-	failure := p.failure(err)
-	summary.Type, summary.ExitCode, summary.Error = "summary", failure.ExitCode, failure.Error
-	summary.Problems, summary.Checks = failure.Problems, failure.Checks
-	p.print(summary)
 	return err
 }
 
-func (c *connected) write(ctx context.Context, flags writeFlags, op operation, summary *report.Summary) error {
-	monitor := c.newMonitor()
-	defer monitor.Close()
-	found := op.check(c, ctx, monitor)
-	if err := found.results.Err(); err != nil {
-		return err
-	}
-	what, err := op.describe(c, found)
+func (w *writing) do(ctx context.Context) error {
+	hangUps := watchHangUps()
+	job, err := w.load(w.path)
 	if err != nil {
 		return err
 	}
-	for _, warning := range found.results.At(preflight.Warn) {
-		c.log.Warn(warning.Message, "check", warning.Check)
-	}
+	w.summary.Job, w.summary.Collection = job.Name, job.Source.Namespace()
+	w.measures = metrics.NewRun(job.Name, w.snapshot, w.guards)
 
-	var runner *pipeline.Runner
-	measures := metrics.NewRun(c.job.Name, func() pipeline.Snapshot { return runner.Snapshot() }, monitor.Readings)
-	config := c.runnerConfig(monitor)
-	config.MaxDocs, config.OnWrite = flags.maxDocs, measures.ObserveWrite
-	runner = pipeline.NewRunner(config)
-	c.runner.Store(runner)
-	stopServing, err := c.serve(flags.metricsAddr, measures)
+	first, err := w.prepareShift(ctx, job)
 	if err != nil {
 		return err
 	}
-	defer stopServing()
-	if err := c.confirm(ctx, flags.yes, what); err != nil {
+	w.current.Store(first)
+	defer func() { w.current.Load().close() }()
+	what, err := w.op.describe(first.connected, first.found)
+	if err != nil {
+		return err
+	}
+	first.warn()
+	if w.server, err = w.serve(); err != nil {
+		return err
+	}
+	if err := first.confirm(ctx, w.flags.yes, what); err != nil {
 		return err
 	}
 
-	began := time.Now()
-	if flags.runTime > 0 {
+	if w.flags.runTime > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, flags.runTime, errRunTime)
+		ctx, cancel = context.WithTimeoutCause(ctx, w.flags.runTime, errRunTime)
 		defer cancel()
 	}
-	status := func() report.Status {
-		return report.NewStatus(c.job.Name, c.collection(), runner.Snapshot().Checkpoint)
-	}
-	stopWatching := c.watch(ctx, monitor, status)
-	err = op.run(ctx, runner, found)
+	began := time.Now()
+	stopWatching := w.watch()
+	err = w.workShifts(ctx, hangUps)
 	stopWatching()
-
-	if last := runner.Snapshot(); last.Leased {
-		*summary = report.Summary{Status: status(), Seconds: time.Since(began).Seconds(),
-			Written: last.Written, Retries: last.Retries, StillWriting: last.StillWriting, Indexes: c.indexes}
-	}
+	w.summarize(time.Since(began))
 	return err
 }
 
-// watch polls the guards and shows progress. The guards outlast ctx, for the writes in flight.
-func (c *connected) watch(ctx context.Context, monitor *lag.Monitor, status func() report.Status) (stop func()) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var polling sync.WaitGroup
-	polling.Go(func() { monitor.Run(ctx) })
-	stopBar := c.console.ShowProgress(status)
-	stopLines := func() {}
-	if c.json {
-		stopLines = console.Every(console.LineEvery, func() { c.printJSON(status()) })
+// watch keeps the timeline and shows progress.
+func (w *writing) watch() (stop func()) {
+	line := timeline.New()
+	w.timeline.Store(line)
+	observe := func() { line.Observe(w.snapshot(), w.guards().Readings) }
+	stops := []func(){console.Every(timeline.Every, observe), w.console.ShowProgress(w.status), observe}
+	if w.json {
+		stops = append(stops, console.Every(console.LineEvery, func() { w.printJSON(w.status()) }))
 	}
 	return func() {
-		stopLines()
-		stopBar()
-		cancel()
-		polling.Wait()
+		for _, stop := range stops {
+			stop()
+		}
 	}
 }
 
-func (c *connected) serve(addr string, measures *metrics.Run) (stop func(), err error) {
-	if addr == "" {
-		return func() {}, nil
+func (w *writing) summarize(took time.Duration) {
+	last, line := w.snapshot(), w.timeline.Load()
+	if !last.Leased {
+		return
 	}
-	listener, err := net.Listen("tcp", addr)
-	if err != nil {
-		return nil, refusedError{fmt.Errorf("cannot serve on --metrics-addr: %w; choose another address", err)}
+	w.summary = report.Summary{Status: w.status(), Seconds: took.Seconds(), Written: last.Written, Retries: last.Retries,
+		StillWriting: last.StillWriting, Indexes: w.current.Load().indexes,
+		Time: line.Spent(), Peaks: report.NewReadings(line.Peaks()), Advice: line.Advice()}
+}
+
+func (w *writing) snapshot() pipeline.Snapshot {
+	if s := w.current.Load(); s != nil {
+		return s.snapshot()
 	}
-	routes := http.NewServeMux()
-	routes.Handle("GET /metrics", measures.Handler())
-	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			c.log.Error("metrics are no longer served", "error", err)
-		}
-	}()
-	c.log.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
-	return func() { _ = server.Close() }, nil
+	return pipeline.Snapshot{}
+}
+
+func (w *writing) guards() metrics.Guards {
+	if s := w.current.Load(); s != nil {
+		return metrics.Guards{Readings: s.monitor.Readings(), Groups: s.monitor.Groups()}
+	}
+	return metrics.Guards{}
+}
+
+func (w *writing) status() report.Status {
+	s := w.current.Load()
+	return report.NewStatus(s.job.Name, s.collection(), s.snapshot().Checkpoint)
 }

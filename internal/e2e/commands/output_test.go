@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -137,6 +138,8 @@ func TestMetricsFollowTheConventionsAndMatchTheManual(t *testing.T) {
 	}
 	manual, err := os.ReadFile("../../../docs/metrics.md")
 	must(t, err)
+	// The series of a run's end are tested where they are pushed.
+	manual, _, _ = bytes.Cut(manual, []byte("## The end of a run"))
 	served, documented := namesAndTypes(`(?m)^# TYPE (backfill_\w+) (\w+)`, page), namesAndTypes("(?m)^\\| `(backfill_\\w+)` \\| (\\w+)", string(manual))
 	if !slices.Equal(served, documented) {
 		t.Errorf("/metrics has\n%v\nand the manual has\n%v", served, documented)

@@ -1,0 +1,31 @@
+package cli
+
+import (
+	"context"
+	"errors"
+
+	"example.com/backfill/internal/jobfile"
+	"example.com/backfill/pipeline"
+)
+
+// checkDrain refuses --wait-drained for a job in which it could never do anything.
+func (w *writing) checkDrain(job *jobfile.Job) error {
+	switch {
+	case !w.flags.waitDrained:
+	case job.Guards.Kafka == nil:
+		return usageError{errors.New("--wait-drained waits for Kafka's consumers, and the job has no guards.kafka block")}
+	case job.Update != nil && job.Update.Follow && w.flags.maxDocs == 0:
+		return usageError{errors.New("--wait-drained waits for the last event, and a job with `follow: true` has none")}
+	}
+	return nil
+}
+
+// afterwards is a pipeline.Config's Afterwards.
+func (w *writing) afterwards(ctx context.Context, s *shift, r *pipeline.Runner, ended error) error {
+	defer w.noteRates(s, r)
+	if !w.flags.waitDrained || ended != nil && !errors.Is(ended, pipeline.ErrMaxDocs) {
+		return nil
+	}
+	r.Enter(pipeline.PhaseDrain)
+	return s.monitor.WaitDrained(ctx, r.Report)
+}

@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"example.com/backfill/internal/forecast"
+	"example.com/backfill/lag"
+	"example.com/backfill/pipeline"
+)
+
+const (
+	ratesNote = "rates"
+	// minMeasured is how many writes it takes for batches to reach their size and stay there a while.
+	minMeasured = 5000
+)
+
+func (c *connected) forecast(ctx context.Context, monitor *lag.Monitor, found checked) (forecast.Forecast, error) {
+	footprint, err := found.work.Footprint(ctx, found.sample.Changes)
+	if err != nil {
+		return forecast.Forecast{}, err
+	}
+	facts := forecast.Facts{Footprint: footprint, Sampled: found.sample.Examined, Wrong: found.sample.Changed,
+		Scanned: found.stored.Cursors[pipeline.PhaseScan].Examined, Readings: monitor.Readings(),
+		MaxRate: c.job.Pace.MaxRate, Measured: storedRates(found.stored.Notes[ratesNote])}
+	if kafka := c.job.Guards.Kafka; kafka != nil {
+		facts.Kafka = &forecast.Kafka{Topic: monitor.Topic(), MaxLag: kafka.MaxLag}
+		if retention, err := monitor.Retention(ctx); err == nil {
+			facts.Kafka.Retention = &retention
+		} else {
+			facts.Kafka.RetentionProblem = err.Error()
+		}
+	}
+	return forecast.New(facts), nil
+}
+
+func storedRates(note string) (rates forecast.Rates) {
+	_ = json.Unmarshal([]byte(note), &rates) // without a note, no rate is known
+	return rates
+}
+
+// noteRates leaves what this run measured in the checkpoint, for a later forecast.
+func (w *writing) noteRates(s *shift, r *pipeline.Runner) {
+	now := s.snapshot()
+	if !now.Started() || now.Undoing {
+		return
+	}
+	rates := storedRates(r.Note(ratesNote))
+	for _, spent := range w.timeline.Load().Spent() {
+		// Waiting for max_rate is no hold, so it would pass for the database's time.
+		if spent.Phase == pipeline.PhaseScan && now.Written >= minMeasured && s.job.Pace.MaxRate == 0 {
+			rates.Writes = float64(now.Written) / spent.Seconds
+		}
+	}
+	var slowest lag.Group
+	for _, group := range s.monitor.Groups() {
+		if group.Rate > 0 && (slowest.Rate == 0 || group.Rate < slowest.Rate) {
+			slowest = group
+		}
+	}
+	if slowest.Starved {
+		rates.Downstream, rates.Hop = slowest.Rate, "the connector"
+	} else if slowest.Rate > 0 {
+		rates.Downstream, rates.Hop = slowest.Rate, fmt.Sprintf("group %q", slowest.Name)
+	}
+	note, _ := json.Marshal(rates) // finite numbers and text
+	r.SetNote(ratesNote, string(note))
+}

@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+
+	"example.com/backfill/internal/jobfile"
+	"example.com/backfill/internal/preflight"
+	"example.com/backfill/lag"
+	"example.com/backfill/pipeline"
+)
+
+var errRetune = errors.New("taking up new guards and pace")
+
+// shift is the part of a run that is under one reading of the job file.
+//
+// SIGHUP begins another. The new one passes preflight while the old one works, and then takes over
+// through the checkpoint, as a later run would. So every setting takes effect, and none needs a
+// way to change under a running monitor.
+type shift struct {
+	*connected
+	monitor *lag.Monitor
+	found   checked
+	// before is how the shift before this one ended.
+	before pipeline.Snapshot
+}
+
+func (w *writing) prepareShift(ctx context.Context, job *jobfile.Job) (*shift, error) {
+	c, err := w.connectGuarded(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	s := &shift{connected: c, monitor: c.newMonitor()}
+	s.found = w.op.check(c, ctx, s.monitor)
+	if err = s.found.results.Err(); err == nil {
+		err = w.checkDrain(job)
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *shift) close() {
+	s.monitor.Close()
+	s.db.Close()
+}
+
+func (s *shift) warn() {
+	for _, warning := range s.found.results.At(preflight.Warn) {
+		s.log.Warn(warning.Message, "check", warning.Check)
+	}
+}
+
+// snapshot counts from the start of the command.
+func (s *shift) snapshot() pipeline.Snapshot {
+	runner := s.runner.Load()
+	if runner == nil {
+		return s.before
+	}
+	now := runner.Snapshot()
+	if !now.Leased {
+		return s.before
+	}
+	now.Written += s.before.Written
+	now.Retries += s.before.Retries
+	return now
+}
+
+// workShifts runs the operation to its end.
+func (w *writing) workShifts(ctx context.Context, hangUps <-chan os.Signal) error {
+	for {
+		s := w.current.Load()
+		working, end := context.WithCancelCause(ctx)
+		var next *shift
+		var listening sync.WaitGroup
+		listening.Go(func() {
+			if next = w.awaitRetune(working, s, hangUps); next != nil {
+				end(errRetune)
+			}
+		})
+		err := w.work(working, s)
+		end(nil)
+		listening.Wait()
+		if !errors.Is(err, errRetune) {
+			if next != nil {
+				next.close()
+			}
+			return err
+		}
+
+		next.before, next.indexes = s.snapshot(), s.indexes
+		// Its readings are from before the last writes.
+		next.monitor.Refresh(ctx)
+		w.current.Store(next)
+		s.close()
+		next.warn()
+		w.log.Info("the job file's guards and pace are now in force")
+	}
+}
+
+func (w *writing) work(ctx context.Context, s *shift) error {
+	config := s.runnerConfig(s.monitor)
+	config.OnWrite = w.measures.ObserveWrite
+	config.Afterwards = func(ctx context.Context, r *pipeline.Runner, ended error) error {
+		return w.afterwards(ctx, s, r, ended)
+	}
+	config.MaxDocs, config.Spent = w.flags.maxDocs, s.before.Written
+	runner := pipeline.NewRunner(config)
+	s.runner.Store(runner)
+
+	// The guards outlast ctx, for the writes in flight.
+	guarding, stopGuarding := context.WithCancel(context.WithoutCancel(ctx))
+	var polling sync.WaitGroup
+	polling.Go(func() { s.monitor.Run(guarding) })
+	defer polling.Wait()
+	defer stopGuarding()
+	return w.op.run(ctx, runner, s.found)
+}
+
+// awaitRetune returns the next shift once a SIGHUP finds the job file fit for one, or nil when ctx ends.
+func (w *writing) awaitRetune(ctx context.Context, s *shift, hangUps <-chan os.Signal) *shift {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-hangUps:
+		}
+		next, err := w.reread(ctx, s.job)
+		if err == nil || ctx.Err() != nil {
+			return next
+		}
+		w.log.Error("the job file was not taken up, and the old settings stay in force", "cause", w.redact(err.Error()))
+	}
+}
+
+func (w *writing) reread(ctx context.Context, running *jobfile.Job) (*shift, error) {
+	job, err := w.load(w.path)
+	if err != nil {
+		return nil, err
+	}
+	if key := running.DiffersAt(job); key != "" {
+		return nil, fmt.Errorf("`%s` has changed, and only `guards` and `pace` can while the job runs; put it back", key)
+	}
+	return w.prepareShift(ctx, job)
+}

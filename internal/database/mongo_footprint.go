@@ -1,0 +1,104 @@
+package database
+
+import (
+	"bytes"
+	"context"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"example.com/backfill/internal/forecast"
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/mongodb"
+	"example.com/backfill/sinks/mongo/index"
+)
+
+// These sizes, in bytes, were read off MongoDB 8.0 and Debezium 3.3.
+const (
+	// oplogEnvelope is an update's entry without its namespace, key and changed fields.
+	oplogEnvelope = 134
+	// eventEnvelope is a record without its names, key, document and changed fields.
+	eventEnvelope = 570
+	// wholeBytes bounds the whole documents that are read to guess an event's size from.
+	wholeBytes = 8 << 20
+)
+
+// footprint measures a sample's changes, and what else the job will add to the database.
+func (m *mongoDatabase) footprint(ctx context.Context, changes []pipeline.Change) (f forecast.Footprint, err error) {
+	stats, err := m.coll.Stats(ctx)
+	if err != nil {
+		return f, err
+	}
+	f.Documents, f.LogCapacity = stats.Documents, m.oplogCapacity(ctx)
+	if f.IndexBytes, err = m.missingIndexBytes(ctx); err != nil || len(changes) == 0 {
+		return f, err
+	}
+
+	n := float64(len(changes))
+	refs := make([]pipeline.Ref, len(changes))
+	for i, change := range changes {
+		refs[i] = change.Ref
+		edit, _ := mongodb.DecodeEdit(change.Edit) // this process encoded it a moment ago
+		logged, sent := oplogEnvelope+len(m.coll.String())+len(change.Key), eventEnvelope+len(m.coll.String())+jsonBytes(mongodb.IDOf(change.Key))
+		for _, field := range edit.Fields {
+			logged += len(field.Path) + 2 + len(field.New.Value)
+			// Once among the changed fields, and once in the document.
+			sent += 2*(len(field.Path)+jsonBytes(field.New)+7) - jsonBytes(field.Old)
+		}
+		f.LogBytes += float64(logged) / n
+		f.EventBytes += float64(sent) / n
+	}
+	journalled := float64(len(pipeline.PackChanges(changes))) / n
+	if f.LogBytes += journalled; m.job.Update.Journal {
+		f.JournalBytes = journalled
+	}
+
+	records, _, err := m.coll.Load(ctx, mongodb.Query{Whole: true}, refs, wholeBytes)
+	for _, record := range records {
+		if record.Data != nil {
+			f.EventBytes += float64(jsonBytes(bson.RawValue{Type: bson.TypeEmbeddedDocument, Value: record.Data})) / float64(len(records))
+		}
+	}
+	return f, err
+}
+
+// jsonBytes is a value's size as JSON inside a JSON string, which is how Debezium sends it.
+func jsonBytes(value bson.RawValue) int {
+	if value.IsZero() {
+		return 0
+	}
+	text := []byte(mongodb.JSON(value))
+	return len(text) + bytes.Count(text, []byte(`"`)) + bytes.Count(text, []byte(`\`)) + bytes.Count(text, []byte(`":`))
+}
+
+func (m *mongoDatabase) oplogCapacity(ctx context.Context) (capacity int64) {
+	if m.client.Topology == mongodb.Standalone {
+		return -1
+	}
+	// A router refuses this, and the forecast then says that it does not know.
+	_ = m.client.List(ctx, "local", mongodb.Aggregate("oplog.rs", mongodb.Doc("$collStats", mongodb.Doc("storageStats", bson.D{}))), func(doc bson.Raw) bool {
+		capacity, _ = doc.Lookup("storageStats", "maxSize").AsInt64OK()
+		return false
+	})
+	return capacity
+}
+
+func (m *mongoDatabase) missingIndexBytes(ctx context.Context) (total int64, err error) {
+	for _, spec := range m.job.Indexes {
+		builder := m.indexBuilder(spec)
+		found, err := index.Find(ctx, m.coll, builder.Spec)
+		if err != nil {
+			return 0, err
+		}
+		if found.Presence == index.Ready {
+			continue
+		}
+		sizes, err := index.Estimate(ctx, m.coll, builder.Spec)
+		if err != nil {
+			return 0, err
+		}
+		for _, size := range sizes {
+			total += size
+		}
+	}
+	return total, nil
+}

@@ -1,0 +1,193 @@
+// Package forecast works out what a job will cost, from a sample and the guards' readings. It does no I/O.
+package forecast
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/dustin/go-humanize"
+
+	"example.com/backfill/lag"
+)
+
+// fewChanges is the number of sampled changes below which their share is off by a third or more.
+const fewChanges = 30
+
+// Footprint is what the database says of a sample's changes. Sizes are in bytes.
+type Footprint struct {
+	// Documents is the collection's total.
+	Documents int64
+	// These are the means for one change. EventBytes is a guess at what a connector makes of it.
+	LogBytes, JournalBytes, EventBytes float64
+	// LogCapacity is 0 where it cannot be read, and negative where there is no log.
+	LogCapacity int64
+	IndexBytes  int64
+}
+
+// Facts are all that a forecast rests on.
+type Facts struct {
+	Footprint
+	// Sampled documents were read, of which Wrong would change.
+	Sampled, Wrong int64
+	// Scanned keys are behind the checkpoint.
+	Scanned  int64
+	Readings []lag.Reading
+	Kafka    *Kafka
+	MaxRate  float64
+	Measured Rates
+}
+
+// Kafka is the guarded topic.
+type Kafka struct {
+	lag.Topic
+	MaxLag int64
+	// Retention is nil where it cannot be read, and RetentionProblem says why.
+	Retention        *lag.Retention
+	RetentionProblem string
+}
+
+// Forecast is what is left of a job.
+type Forecast struct {
+	Documents int64 `json:"documents"`
+	// OplogBytes includes the journal's share. OplogCapacity is 0 if it is not known.
+	OplogBytes    int64 `json:"oplog_bytes"`
+	OplogCapacity int64 `json:"oplog_capacity"`
+	JournalBytes  int64 `json:"journal_bytes"`
+	IndexBytes    int64 `json:"index_bytes"`
+
+	Events     int64    `json:"events"`
+	EventBytes int64    `json:"event_bytes"`
+	Brokers    []Broker `json:"brokers"`
+	Retention  string   `json:"retention,omitempty"`
+
+	Duration Duration `json:"duration"`
+	// Warnings say why the job may not fit, and Unknowns what the figures leave out.
+	Warnings []string `json:"warnings"`
+	Unknowns []string `json:"unknowns"`
+}
+
+// Broker is one broker's part, with all its replicas.
+type Broker struct {
+	Name   string `json:"name"`
+	Events int64  `json:"events"`
+	Bytes  int64  `json:"bytes"`
+	// Room is its free space above the floor; nil if its disk is not guarded.
+	Room *int64 `json:"room,omitempty"`
+}
+
+// New makes the forecast.
+func New(facts Facts) Forecast {
+	f := Forecast{Brokers: []Broker{}, Warnings: []string{}, Unknowns: []string{}, IndexBytes: facts.IndexBytes}
+	if facts.Sampled > 0 {
+		f.Documents = times(facts.Documents, float64(facts.Wrong)/float64(facts.Sampled))
+	}
+	if facts.Sampled < facts.Documents && facts.Wrong < fewChanges {
+		// About the upper end of a 95% interval, for a count that may be 0.
+		most := float64(facts.Wrong) + 2*math.Sqrt(float64(facts.Wrong)) + 3
+		f.unknown("only %d of %d sampled documents would change, so the true number may be up to %s",
+			facts.Wrong, facts.Sampled, humanize.Comma(times(facts.Documents, min(1, most/float64(facts.Sampled)))))
+	}
+	f.JournalBytes = times(f.Documents, facts.JournalBytes)
+	f.estimateDuration(facts)
+	f.fitDatabase(facts)
+	if facts.Kafka != nil {
+		f.fitKafka(facts)
+	}
+	f.unknown("what the application writes meanwhile")
+	return f
+}
+
+func (f *Forecast) fitDatabase(facts Facts) {
+	if facts.LogCapacity >= 0 {
+		f.OplogBytes, f.OplogCapacity = times(f.Documents, facts.LogBytes), facts.LogCapacity
+	}
+	switch {
+	case facts.LogCapacity == 0:
+		f.unknown("the oplog's size, which this user cannot read here")
+	case f.OplogBytes > f.OplogCapacity:
+		f.warn("the job writes %.1f times the oplog's size, so the oplog's window will shrink to a part of the job's length; "+
+			"a reader that is not guarded, such as a backup or another connector, must not stop meanwhile", float64(f.OplogBytes)/float64(f.OplogCapacity))
+	}
+	var room int64
+	disks := readingsOf(facts.Readings, lag.GuardDatabaseDisk)
+	for _, r := range disks {
+		room += int64(r.Value - r.Limit)
+	}
+	// A build needs as much again while it sorts.
+	if need := f.JournalBytes + 2*f.IndexBytes; len(disks) > 0 && need > 0 && need > room {
+		f.warn("the journal and the index builds need about %s, and the database's disk has %s above its floor", size(need), size(room))
+	}
+}
+
+func (f *Forecast) fitKafka(facts Facts) {
+	kafka := facts.Kafka
+	perEvent := kafka.EventBytes
+	if perEvent == 0 {
+		perEvent = facts.EventBytes
+		f.unknown("the size of the connector's events, since the topic shows none; they are taken to be Debezium's JSON, with the whole document and no schema")
+	}
+	f.Events, f.EventBytes = f.Documents, times(f.Documents, perEvent)
+	f.unknown("what compression saves on the brokers")
+
+	kept := f.retained(kafka)
+	disks := readingsOf(facts.Readings, lag.GuardBrokerDisk)
+	for _, name := range slices.Sorted(maps.Keys(kafka.Shares)) {
+		broker := Broker{Name: name, Events: times(f.Events, kafka.Shares[name]), Bytes: times(f.EventBytes, kafka.Shares[name])}
+		if r, guarded := disks[name]; guarded {
+			broker.Room = new(max(0, int64(r.Value-r.Limit)))
+			if need := times(broker.Bytes, kept); need > *broker.Room {
+				f.warn("broker %s would keep %s of our events and has %s above its floor, so the job will hold there; "+
+					"add disk, shorten the topic's retention, or move partitions off it", name, size(need), size(*broker.Room))
+			}
+		}
+		f.Brokers = append(f.Brokers, broker)
+	}
+}
+
+// retained is the share of our events that the brokers hold at once, at the job's fastest.
+func (f *Forecast) retained(kafka *Kafka) float64 {
+	if kafka.Retention == nil {
+		f.unknown("the topic's retention: %s", kafka.RetentionProblem)
+		return 1
+	}
+	kept, limit := 1.0, *kafka.Retention
+	f.Retention = "for ever"
+	if limit.Time >= 0 {
+		f.Retention = fmt.Sprintf("for %s hours", humanize.FtoaWithDigits(limit.Time.Hours(), 1))
+		kept = min(kept, limit.Time.Seconds()/max(f.Duration.LowSeconds, 1))
+	}
+	if limit.PartitionBytes >= 0 {
+		f.Retention += ", up to " + size(limit.PartitionBytes) + " a partition"
+		total := float64(limit.PartitionBytes) * float64(kafka.Partitions)
+		kept = min(kept, total/float64(max(f.EventBytes, 1)))
+		if backlog := times(f.EventBytes, min(1, float64(kafka.MaxLag)/float64(max(f.Events, 1)))); float64(backlog) > total {
+			f.warn("a backlog of max_lag is %s, more than the topic keeps, so retention could delete unread events; lower max_lag", size(backlog))
+		}
+	}
+	return kept
+}
+
+func (f *Forecast) warn(format string, args ...any) {
+	f.Warnings = append(f.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (f *Forecast) unknown(format string, args ...any) {
+	f.Unknowns = append(f.Unknowns, fmt.Sprintf(format, args...))
+}
+
+// readingsOf gives one guard's readings by subject, without the blind ones.
+func readingsOf(readings []lag.Reading, guard string) map[string]lag.Reading {
+	bySubject := map[string]lag.Reading{}
+	for _, r := range readings {
+		if r.Guard == guard && r.Err == "" {
+			bySubject[r.Subject] = r
+		}
+	}
+	return bySubject
+}
+
+func times(n int64, factor float64) int64 { return int64(math.Round(float64(n) * factor)) }
+
+func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }

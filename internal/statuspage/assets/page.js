@@ -1,0 +1,101 @@
+// Everything from the runner reaches the page as text nodes, never as markup.
+import { drawChart } from "./chart.js";
+
+const POLL_MS = 1000;
+const STALE_MS = 5000;
+
+const byId = (id) => document.getElementById(id);
+const count = (n) => Math.round(n).toLocaleString("en-US");
+const words = (guard) => guard.replaceAll("_", " ");
+
+function element(tag, className, ...children) {
+  const node = Object.assign(document.createElement(tag), { className });
+  node.append(...children);
+  return node;
+}
+
+function duration(ms) {
+  const s = Math.max(0, Math.round(ms / 1000));
+  if (s < 120) return `${s} s`;
+  return s < 7200 ? `${Math.round(s / 60)} min` : `${(s / 3600).toFixed(1)} h`;
+}
+
+function showProgress({ status, eta }) {
+  const live = status.state === "running" || status.state === "held";
+  document.title = `${Math.floor(status.percent)}% ${status.state} · ${status.job}`;
+  byId("job").textContent = status.job;
+  byId("collection").textContent = status.collection;
+  byId("state").textContent = status.state === "new" ? "starting" : live && status.phase ? `${status.state} · ${status.phase}` : status.state;
+  byId("state").className = `badge ${status.state}`;
+  byId("percent").textContent = `${status.percent.toFixed(1)}%`;
+  byId("done").textContent = `${count(status.done)} of about ${count(status.total)} documents`;
+  byId("detail").textContent = status.detail ?? "";
+  byId("progress").value = status.percent;
+  byId("rejects").hidden = status.rejected === 0;
+
+  const counts = status.phase === "undo" ? ["Restored", "Left", "Rejected"] : ["Changed", "Mended", "Skipped", "Rejected"];
+  const figures = [
+    ["Time left", live && status.done < status.total ? eta : "–"],
+    ["Rate", `${count(status.rate)}/s`],
+    ...counts.map((name) => [name, count(status[name.toLowerCase()])]),
+  ];
+  byId("figures").replaceChildren(...figures.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value))));
+}
+
+function gaugeNode(gauge) {
+  const bar = Object.assign(element("progress", ""), { value: gauge.used, hidden: gauge.blind, ariaHidden: "true" });
+  return element("div", `gauge${gauge.holding ? " holding" : ""}${gauge.blind ? " blind" : ""}`,
+    words(gauge.guard), " ", element("span", "quiet", gauge.subject), bar,
+    element("small", "", gauge.blind ? `No reading: ${gauge.text}` : gauge.text));
+}
+
+function hopNode(tag, hop) {
+  const note = hop.hidden > 0 ? `and ${count(hop.hidden)} more, further from the limit` : hop.gauges.length === 0 ? "Not guarded" : "";
+  return element(tag, `card hop${hop.holding ? " holding" : ""}`,
+    element("div", "spread", element("h2", "", hop.name), element("span", "flag", hop.holding ? "holding writes" : "")),
+    element("div", "gauges", ...hop.gauges.map(gaugeNode), ...(note ? [element("p", "gauge quiet", note)] : [])));
+}
+
+function showChain({ hops, status, now }) {
+  const others = hops.at(-1);
+  byId("chain").replaceChildren(...hops.slice(0, -1).map((hop) => hopNode("li", hop)));
+  byId("others").replaceChildren(...(others.gauges.length > 0 ? [hopNode("div", others)] : []));
+  const holds = status.holds.map((hold) => element("li", "held",
+    element("strong", "", `Held by ${words(hold.guard)} for ${duration(new Date(now) - new Date(hold.since))}. `), hold.reason));
+  byId("holds").replaceChildren(...(holds.length > 0 ? holds : [element("li", "", "No guard is holding writes.")]));
+}
+
+function showCharts({ points, max_lag: maxLag }) {
+  // The newest point may cover only an instant, whose rate is noise.
+  const whole = points.length > 1 ? points.slice(0, -1) : points;
+  byId("backlog-figure").hidden = maxLag === 0;
+  drawChart(byId("rate"), whole, (point) => point.written / point.seconds);
+  drawChart(byId("backlog"), whole, (point) => point.backlog, maxLag);
+}
+
+let view;
+let heardAt = Date.now();
+
+function showAge() {
+  const age = Date.now() - heardAt;
+  const ended = view && !["new", "running", "held"].includes(view.status.state);
+  byId("stale").hidden = ended || age < STALE_MS;
+  byId("stale").textContent = `The runner has not answered for ${duration(age)}, so this page is out of date. "backfill status" shows how the job stands.`;
+  byId("updated").textContent = `${ended ? "The run ended" : "Updated"} at ${new Date(heardAt).toLocaleTimeString()}`;
+}
+
+async function poll() {
+  const fresh = await fetch("status.json", { signal: AbortSignal.timeout(STALE_MS) }).then((reply) => reply.json()).catch(() => null);
+  setTimeout(poll, POLL_MS);
+  if (!fresh) return; // showAge tells of it
+  [view, heardAt] = [fresh, Date.now()];
+  document.querySelector("main").hidden = false;
+  showProgress(view);
+  showChain(view);
+  showCharts(view);
+  showAge();
+}
+
+addEventListener("resize", () => view && showCharts(view));
+setInterval(showAge, POLL_MS);
+poll();

@@ -1,0 +1,141 @@
+package statuspage
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"example.com/backfill/internal/report"
+	"example.com/backfill/internal/timeline"
+	"example.com/backfill/lag"
+	"example.com/backfill/pipeline"
+)
+
+// maxGauges keeps a hop readable when a topic has hundreds of groups.
+const maxGauges = 6
+
+// View is all that the page shows. It has no document's key or value, since the page has no login.
+type View struct {
+	Status report.Status `json:"status"`
+	ETA    string        `json:"eta"`
+	// Hops are the chain in the order that a change travels, then the guards outside it.
+	Hops   []Hop            `json:"hops"`
+	Points []timeline.Point `json:"points"`
+	MaxLag float64          `json:"max_lag"`
+	Now    time.Time        `json:"now"`
+}
+
+// Hop is one stage of the chain.
+type Hop struct {
+	Name    string  `json:"name"`
+	Holding bool    `json:"holding"`
+	Gauges  []Gauge `json:"gauges"`
+	// Hidden counts the gauges left out, which are the furthest from their limits.
+	Hidden int `json:"hidden"`
+}
+
+// Gauge is one reading.
+type Gauge struct {
+	Guard   string `json:"guard"`
+	Subject string `json:"subject"`
+	Text    string `json:"text"`
+	// Used is 0 far from the limit or floor, and 1 at it.
+	Used    float64 `json:"used"`
+	Holding bool    `json:"holding"`
+	Blind   bool    `json:"blind"`
+}
+
+const (
+	database = iota
+	connector
+	brokers
+	consumers
+	other
+)
+
+func hopOf(guard string) int {
+	switch guard {
+	case lag.GuardDatabaseDisk, lag.GuardReplicationLag, lag.GuardOplogHeadroom, pipeline.LeaseGuard, pipeline.RetryGuard:
+		return database
+	case lag.GuardConnectorDelay, lag.GuardConnectorFaults:
+		return connector
+	case lag.GuardBrokerDisk:
+		return brokers
+	case lag.GuardBacklog, lag.GuardConsumerLag:
+		return consumers
+	}
+	return other
+}
+
+// NewView sorts a run's readings and holds into the chain.
+func NewView(status report.Status, readings []lag.Reading, points []timeline.Point) View {
+	view := View{Status: status, ETA: status.ETA(), Points: points, Now: time.Now()}
+	for _, name := range []string{"Database", "Connector", "Brokers", "Consumers", "Other guards"} {
+		view.Hops = append(view.Hops, Hop{Name: name, Gauges: []Gauge{}})
+	}
+	var backlog lag.Reading
+	var worstLag float64
+	for _, r := range readings {
+		switch r.Guard {
+		case lag.GuardBacklog:
+			backlog, view.MaxLag = r, r.Limit
+		case lag.GuardConsumerLag:
+			worstLag = max(worstLag, r.Value)
+		}
+		view.Hops[hopOf(r.Guard)].add(r)
+	}
+	if backlog.Guard != "" && backlog.Err == "" {
+		// The part of the backlog that no consumer can have seen yet.
+		view.Hops[connector].add(lag.Reading{Guard: "on_their_way", Value: backlog.Value - worstLag, Limit: backlog.Limit, Unit: lag.Events})
+	}
+	for _, hold := range status.Holds {
+		hop := hopOf(hold.Guard)
+		if hold.Guard == lag.GuardBacklog && backlog.Err != "" {
+			hop = brokers
+		} else if hold.Guard == lag.GuardBacklog && worstLag < backlog.Value/2 {
+			hop = connector
+		}
+		view.Hops[hop].Holding = true
+	}
+	for i := range view.Hops {
+		view.Hops[i].trim()
+	}
+	return view
+}
+
+func (h *Hop) add(r lag.Reading) {
+	gauge := Gauge{Guard: r.Guard, Subject: r.Subject, Text: r.Err, Holding: r.Holding, Blind: r.Err != ""}
+	if !gauge.Blind {
+		gauge.Text, gauge.Used = r.AgainstLimit(), used(r)
+	}
+	h.Gauges = append(h.Gauges, gauge)
+}
+
+func used(r lag.Reading) float64 {
+	part, whole := r.Value, r.Limit
+	if r.AtLeast {
+		part, whole = whole, part
+	}
+	switch {
+	case part > whole:
+		return 1
+	case whole <= 0:
+		return 0
+	}
+	return max(0, part/whole)
+}
+
+// trim reorders only a hop that is too long, so that gauges otherwise stay in their places.
+func (h *Hop) trim() {
+	if h.Hidden = max(0, len(h.Gauges)-maxGauges); h.Hidden == 0 {
+		return
+	}
+	urgency := func(g Gauge) float64 {
+		if g.Holding {
+			return 2
+		}
+		return g.Used
+	}
+	slices.SortStableFunc(h.Gauges, func(a, b Gauge) int { return cmp.Compare(urgency(b), urgency(a)) })
+	h.Gauges = h.Gauges[:maxGauges]
+}

@@ -1,0 +1,68 @@
+package timeline
+
+import (
+	"fmt"
+	"slices"
+
+	"example.com/backfill/lag"
+	"example.com/backfill/pipeline"
+)
+
+const (
+	// A run shorter than this, in seconds, is not worth making faster.
+	adviseAfter = 5
+	// A guard that held for less than this share of the run did not set its pace.
+	heldEnough = 0.2
+	// A rate this near to max_rate was set by it.
+	nearMaxRate = 0.8
+)
+
+// Advice says what to change for the job to go faster, or nothing.
+func (t *Timeline) Advice() string {
+	spent, peaks := t.Spent(), t.Peaks()
+	var total float64
+	for _, s := range spent {
+		total += s.Seconds
+	}
+	if total < adviseAfter {
+		return ""
+	}
+	if at := slices.IndexFunc(spent, func(s Spent) bool { return s.Guard != "" }); at >= 0 && spent[at].Seconds >= heldEnough*total {
+		return adviseOn(spent[at], peaks)
+	}
+	t.mu.Lock()
+	rate := float64(t.written) / spent[0].Seconds
+	t.mu.Unlock()
+	switch {
+	case slices.ContainsFunc(peaks, func(r lag.Reading) bool { return r.Guard == lag.GuardRate && rate >= nearMaxRate*r.Limit }):
+		return "pace.max_rate set the pace, and the guards had room; raise it"
+	case slices.Contains([]pipeline.Phase{pipeline.PhaseScan, pipeline.PhaseUndo, pipeline.PhaseRepair}, spent[0].Phase):
+		return "the database set the pace; if it has cores and disk to spare, raise pace.workers"
+	}
+	return ""
+}
+
+func adviseOn(held Spent, peaks []lag.Reading) string {
+	switch held.Guard {
+	case lag.GuardBacklog:
+		if !slices.ContainsFunc(peaks, func(r lag.Reading) bool { return r.Guard == lag.GuardConsumerLag && r.Value > r.Limit/2 }) {
+			return "our events were slow to reach the topic; give the connector more throughput, or raise guards.kafka.max_lag"
+		}
+		return fmt.Sprintf("the consumers set the pace (%s); add some, have them commit more often, or raise guards.kafka.max_lag", held.Subject)
+	case lag.GuardConnectorDelay:
+		return "the connector set the pace; give it more throughput, or raise guards.connector.max_delay"
+	case lag.GuardReplicationLag:
+		return "the secondaries set the pace; look at their disks and network, or raise guards.database.max_replication_lag"
+	case lag.GuardOplogHeadroom:
+		return "the oplog was short of room; make it larger"
+	case lag.GuardBrokerDisk:
+		return fmt.Sprintf("broker %s was short of disk; add some, shorten the topic's retention, or move partitions off it", held.Subject)
+	case lag.GuardDatabaseDisk, lag.GuardDisk:
+		return "a disk was at its floor; make room on it"
+	case pipeline.RetryGuard, pipeline.LeaseGuard:
+		return "the database was out of reach or too slow to answer; see the log"
+	case pipeline.ManualGuard:
+		return ""
+	}
+	return fmt.Sprintf("the guard %s %s held the job; mend what it watches, or raise its limit", held.Guard, held.Subject)
+}

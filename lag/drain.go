@@ -1,0 +1,88 @@
+package lag
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// WaitDrained returns once all our events have reached the topic and every group has committed
+// past them. What others write after that moment is not waited for. progress is told what is left.
+// It needs a Kafka guard, and [Monitor.Run].
+func (m *Monitor) WaitDrained(ctx context.Context, progress func(string)) error {
+	var ends []int64
+	// A reading that began before the last write says nothing of it.
+	for since := time.Now(); sleep(ctx, offsetsInterval/2); {
+		m.mu.Lock()
+		b := m.backlog
+		current, awaited, now := b.err == "" && b.at.After(since), b.awaited(), b.ends
+		groups := make([]groupLag, len(b.consumers))
+		for i, c := range b.consumers {
+			groups[i] = c.groupLag
+		}
+		m.mu.Unlock()
+
+		switch {
+		case !current:
+			continue
+		case ends == nil && awaited > 0:
+			progress(humanize.Comma(awaited) + " events have yet to reach the topic")
+			continue
+		case ends == nil:
+			ends = slices.Clone(now)
+		}
+		slowest, left := m.slowest(ctx, groups, ends)
+		if left == 0 {
+			return nil
+		}
+		progress(fmt.Sprintf("group %q has %s to go", slowest, Events.format(float64(left))))
+	}
+	return context.Cause(ctx)
+}
+
+// slowest is the group with the most left to read before ends. It moves an end back over a
+// transaction's marker, which some consumers never commit past.
+func (m *Monitor) slowest(ctx context.Context, groups []groupLag, ends []int64) (name string, most int64) {
+	var oneShort []int32
+	for _, g := range groups {
+		var left int64
+		for partition, next := range g.next[:min(len(g.next), len(ends))] {
+			left += max(ends[partition]-next, 0)
+			if ends[partition]-next == 1 && !slices.Contains(oneShort, int32(partition)) {
+				oneShort = append(oneShort, int32(partition))
+			}
+		}
+		if left > most {
+			name, most = g.name, left
+		}
+	}
+	if len(oneShort) > 0 && most <= int64(len(oneShort)) && m.topic != nil {
+		for _, partition := range m.topic.endInMarkers(ctx, oneShort, ends) {
+			ends[partition]--
+		}
+	}
+	return name, most
+}
+
+// endInMarkers keeps the partitions whose last offset before ends is not a record. One that
+// cannot be read is taken for a record.
+func (t *topicReader) endInMarkers(ctx context.Context, partitions []int32, ends []int64) (marked []int32) {
+	l, err := t.cluster.topicLayout(ctx, t.topic)
+	if err != nil {
+		return nil
+	}
+	last := tail{cluster: t.cluster, topic: t.topic, partitions: make([]tailPartition, len(ends))}
+	for _, partition := range partitions {
+		last.partitions[partition] = tailPartition{end: ends[partition], next: ends[partition] - 1}
+	}
+	found, _ := last.fetchFromLeaders(ctx, l, partitions)
+	for _, b := range found {
+		if b.first == ends[b.partition] {
+			marked = append(marked, b.partition)
+		}
+	}
+	return marked
+}

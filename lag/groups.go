@@ -1,0 +1,57 @@
+package lag
+
+import "time"
+
+// minBusyTime is the least from which to tell a rate, given that readings are 200 ms apart.
+const minBusyTime = 2 * time.Second
+
+// Group is how one consumer group has been moving.
+type Group struct {
+	Name string
+	// Stalled is how long it has had events to read without committing.
+	Stalled time.Duration
+	// Rate is the events a second that it took while there were more to come; 0 until that is known.
+	Rate float64
+	// Starved says that it mostly waited for the connector then, so that Rate is the connector's.
+	Starved bool
+}
+
+// Groups lists the watched groups. It is empty while Kafka cannot be read.
+func (m *Monitor) Groups() (groups []Group) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.backlog == nil || m.backlog.err != "" {
+		return nil
+	}
+	for _, c := range m.backlog.consumers {
+		group := Group{Name: c.name, Stalled: m.backlog.at.Sub(c.waitingSince), Starved: c.pace.starved > c.pace.busy/2}
+		if c.pace.busy >= minBusyTime {
+			group.Rate = float64(c.pace.events) / c.pace.busy.Seconds()
+		}
+		groups = append(groups, group)
+	}
+	return groups
+}
+
+// groupPace measures a group from commit to commit, over the intervals in which we did not limit it.
+type groupPace struct {
+	// These are as of the last commit.
+	position, lag, awaited int64
+	known                  bool
+
+	events        int64
+	busy, starved time.Duration
+}
+
+// commit ends an interval. heldUs says that we were waiting for it.
+func (p *groupPace) commit(interval time.Duration, g groupLag, awaited int64, heldUs bool) {
+	taken := g.position - p.position
+	// More must have been waiting than it took, or it may have been idle for a part of the time.
+	if p.known && taken > 0 && (p.lag+p.awaited > taken || heldUs) {
+		p.events, p.busy = p.events+taken, p.busy+interval
+		if p.lag < taken && !heldUs {
+			p.starved += interval
+		}
+	}
+	p.position, p.lag, p.awaited, p.known = g.position, g.lag, awaited, true
+}

@@ -1,0 +1,70 @@
+package lag
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol/describeconfigs"
+)
+
+// Topic is what a forecast needs to know of the guarded topic.
+type Topic struct {
+	Partitions int
+	// Shares gives, by broker, the copies that it stores of an average event.
+	Shares map[string]float64
+	// EventBytes is the mean size of the newest records, before compression; 0 if there are none.
+	EventBytes float64
+}
+
+// Topic describes the topic as of the last reading. It needs a Kafka guard.
+func (m *Monitor) Topic() Topic {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return Topic{Partitions: len(m.backlog.ends), Shares: m.backlog.shares, EventBytes: m.backlog.sight.eventBytes}
+}
+
+// Retention is how much a topic keeps. A negative value is no limit.
+type Retention struct {
+	Time           time.Duration
+	PartitionBytes int64
+}
+
+// Retention asks a broker for the topic's settings. It needs a Kafka guard.
+func (m *Monitor) Retention(ctx context.Context) (Retention, error) {
+	const topicResource = 2
+	t := m.topic
+	l, err := t.cluster.topicLayout(ctx, t.topic)
+	if err != nil {
+		return Retention{}, err
+	}
+	response, err := call[*describeconfigs.Response](ctx, t.cluster, l.contact, &describeconfigs.Request{Resources: []describeconfigs.RequestResource{
+		{ResourceType: topicResource, ResourceName: t.topic, ConfigNames: []string{"retention.ms", "retention.bytes", "cleanup.policy"}}}})
+	if err != nil {
+		return Retention{}, err
+	}
+	settings := map[string]string{}
+	for _, resource := range response.Resources {
+		if kafka.Error(resource.ErrorCode) == kafka.TopicAuthorizationFailed {
+			return Retention{}, fmt.Errorf("it takes DescribeConfigs on topic %q", t.topic)
+		}
+		for _, entry := range resource.ConfigEntries {
+			settings[entry.ConfigName] = entry.ConfigValue
+		}
+	}
+	if settings["cleanup.policy"] == "compact" {
+		return Retention{Time: -1, PartitionBytes: -1}, nil
+	}
+	millis, err := strconv.ParseInt(settings["retention.ms"], 10, 64)
+	bytes, bytesErr := strconv.ParseInt(settings["retention.bytes"], 10, 64)
+	if err != nil || bytesErr != nil {
+		return Retention{}, fmt.Errorf("the broker does not give it for topic %q", t.topic)
+	}
+	// Some write the largest number for "never".
+	if millis > int64(100*365*24*time.Hour/time.Millisecond) {
+		millis = -1
+	}
+	return Retention{Time: time.Duration(millis) * time.Millisecond, PartitionBytes: bytes}, nil
+}
