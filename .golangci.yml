@@ -19,6 +19,9 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # The schema that the SDK prefers needs a newer Grafana than many have.
+      - { linters: [staticcheck], text: "SA1019: .*DashboardBuilder" }
   settings:
     depguard:
       rules:
@@ -52,6 +55,7 @@ linters:
             - "!${base-path}/internal/testserver/**"
             - "!${base-path}/internal/demo/**"
             - "!${base-path}/internal/bench/**"
+            - "!${base-path}/internal/incident/**"
             - "!${base-path}/internal/e2e/**"
           deny:
             - { pkg: example.com/backfill/internal/testserver, desc: "only tests, the demo and benchmarks start servers" }

@@ -15,7 +15,6 @@ var datasource = common.DataSourceRef{Type: new("prometheus"), Uid: new("${datas
 const ofJob = `backfill_job="$job"`
 
 func dashboardFile() ([]byte, error) {
-	//nolint:staticcheck // The newer schema needs a newer Grafana than many have.
 	board := dashboard.NewDashboardBuilder("Backfill").Uid("backfill").Tags([]string{"backfill"}).
 		Time("now-1h", "now").Refresh("10s").Tooltip(dashboard.DashboardCursorSyncCrosshair).
 		WithVariable(dashboard.NewDatasourceVariableBuilder("datasource").Label("Data source").Type("prometheus")).

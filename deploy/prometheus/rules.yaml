@@ -9,7 +9,7 @@ groups:
                 backfill_guard_reading_events{guard="consumer_lag"} > backfill_guard_limit_events
                 or (
                   label_replace(backfill_consumer_stalled_seconds > 120, "subject", "$1", "group", "(.*)")
-                  and on (backfill_job) backfill_paused == 1
+                  and on (backfill_job) (backfill_paused == 1 or backfill_phase_info{phase="drain"})
                 )
               )
               and on (backfill_job, instance) backfill_heartbeat_timestamp_seconds

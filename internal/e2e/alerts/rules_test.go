@@ -70,8 +70,9 @@ func (s story) promtoolTest() promtoolTest {
 				fmt.Sprintf(`backfill_%s{backfill_job="day",instance=%q,%s}`, metric, instance, labels), values})
 		}
 	}
+	// An older promtool reports the query and not the test's name, hence the comment in it.
 	check := promtoolCheck{At: "60m",
-		Expr: `group without (alertstate, severity) (max_over_time(ALERTS{alertstate="firing"}[1h]))`}
+		Expr: `group without (alertstate, severity) (max_over_time(ALERTS{alertstate="firing"}[1h])) # ` + s.name}
 	for _, alert := range s.fires {
 		name, labels, _ := strings.Cut(alert, " ")
 		check.Samples = append(check.Samples, promtoolSample{fmt.Sprintf(`{alertname=%q,backfill_job="day",%s}`, name, labels), 1})

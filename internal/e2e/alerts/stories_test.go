@@ -65,6 +65,8 @@ func troubles() []story {
 	return []story{
 		runner("lag passes the limit", series{lag: "5000x30 5001x30"}, lagAlert),
 		runner("the group stops below the limit", series{lag: "4600x60", stalled: "0x50 0+60x9"}, lagAlert),
+		runner("the group stops while the job waits to drain", series{backlog: "0x60", stalled: "0+60x60",
+			scanning: "stale", `phase_info{phase="drain"}`: "1x60"}, lagAlert),
 		runner("the connector falls behind", series{delay: "1x30 31+60x29"}, "BackfillConnectorDelay"),
 		runner("the connector fails", series{faults: "0x30 1x29"}, "BackfillConnectorDelay"),
 		runner("a broker is just above its floor", series{disk: "1050x10 9000x50"}, `BackfillBrokerDiskLow subject="1"`),
