@@ -11,6 +11,8 @@ import (
 // part of the journal's format.
 type Edit struct {
 	Fields []FieldEdit
+	// Kept are fields that a marker vouches for, but that needed no write: their Old is their New.
+	Kept []FieldEdit
 	// Home is the document's shard key, since an _id is unique only within a shard.
 	Home []bson.RawValue
 	// Indivisible edits are undone wholly or not at all, so that a marker stays with its values.
@@ -89,8 +91,10 @@ func (e Edit) Encode() []byte {
 	for _, value := range e.Home {
 		out = appendValue(out, value)
 	}
-	for _, field := range e.Fields {
-		out = appendValue(appendValue(appendBytes(appendBytes(out, field.Path), field.Created), field.Old), field.New)
+	for _, fields := range [][]FieldEdit{e.Fields, e.Kept} {
+		for _, field := range fields {
+			out = appendValue(appendValue(appendBytes(appendBytes(out, field.Path), field.Created), field.Old), field.New)
+		}
 	}
 	return out
 }
@@ -103,7 +107,12 @@ func DecodeEdit(data []byte) (Edit, error) {
 		edit.Home = append(edit.Home, in.value())
 	}
 	for len(in.data) > 0 {
-		edit.Fields = append(edit.Fields, FieldEdit{Path: string(in.bytes()), Created: string(in.bytes()), Old: in.value(), New: in.value()})
+		field := FieldEdit{Path: string(in.bytes()), Created: string(in.bytes()), Old: in.value(), New: in.value()}
+		if edit.Indivisible && Same(field.Old, field.New) {
+			edit.Kept = append(edit.Kept, field)
+		} else {
+			edit.Fields = append(edit.Fields, field)
+		}
 	}
 	return edit, in.err
 }

@@ -168,6 +168,9 @@ func (c *Collection) LoadEdited(ctx context.Context, refs []pipeline.Ref, maxByt
 			return nil, nil, err
 		}
 		q.Paths = append(q.Paths, edit.Paths()...)
+		for _, kept := range edit.Kept {
+			q.Paths = append(q.Paths, kept.Path)
+		}
 		if edit.Home != nil {
 			homes[string(ref.Note)] = edit.Home
 		}

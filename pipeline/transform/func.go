@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"unicode/utf8"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
@@ -39,8 +40,27 @@ func (f Func) Field(path string) Field {
 			return bson.RawValue{}, fmt.Errorf("the transform %s returned a map, whose order changes from call to call; return a bson.D or a struct", f.Name)
 		}
 		wrapped, err := bson.Marshal(mongodb.Doc("v", result))
-		return bson.Raw(wrapped).Lookup("v"), err
+		if err != nil {
+			return bson.RawValue{}, fmt.Errorf("the transform %s returned what BSON cannot hold: %w", f.Name, err)
+		}
+		value := bson.Raw(wrapped).Lookup("v")
+		if !validText(value) {
+			return bson.RawValue{}, fmt.Errorf("the transform %s returned text that is not UTF-8, which many drivers cannot read back; cut text by runes, not bytes", f.Name)
+		}
+		return value, nil
 	}}
+}
+
+// validText reports whether every name and text in value is UTF-8. The server does not check.
+func validText(value bson.RawValue) bool {
+	if text, ok := value.StringValueOK(); ok {
+		return utf8.ValidString(text)
+	}
+	if value.Type != bson.TypeEmbeddedDocument && value.Type != bson.TypeArray {
+		return true
+	}
+	elements, _ := bson.Raw(value.Value).Elements() // the server refuses a malformed one
+	return !slices.ContainsFunc(elements, func(e bson.RawElement) bool { return !utf8.ValidString(e.Key()) || !validText(e.Value()) })
 }
 
 // tree is a set of paths by their parts. A nil subtree takes all of its field.

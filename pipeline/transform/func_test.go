@@ -30,3 +30,19 @@ func TestAFuncsResultMustHaveAFixedOrder(t *testing.T) {
 		}
 	}
 }
+
+func TestAFuncsTextMustBeUTF8(t *testing.T) {
+	cut := "né"[:2]
+	for _, c := range []struct {
+		result any
+		ok     bool
+	}{
+		{"né", true}, {[]byte(cut), true}, {bson.A{bson.M{"né": "né"}}, true},
+		{cut, false}, {bson.A{bson.M{"a": cut}}, false}, {bson.M{cut: 1}, false},
+	} {
+		_, err := Func{Value: func(bson.Raw) (any, error) { return c.result, nil }}.Field("out").value(input{doc: parse(t, `{}`)})
+		if (err == nil) != c.ok {
+			t.Errorf("%q: got %v", c.result, err)
+		}
+	}
+}

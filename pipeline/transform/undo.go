@@ -35,7 +35,7 @@ func (u Undo) Transform(record pipeline.Record) (verdict pipeline.Verdict, err e
 	doc := bson.Raw(record.Data)
 	var back mongodb.Edit
 	var pins mongodb.Pins
-	for _, field := range made.Fields {
+	for _, field := range slices.Concat(made.Fields, made.Kept) {
 		place, now := mongodb.Follow(doc, field.Path), mongodb.ValueAt(doc, field.Path)
 		pins = pins.Add(place)
 		switch {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
@@ -94,12 +95,16 @@ func (u *Update) Transform(record pipeline.Record) (verdict pipeline.Verdict, er
 		switch skipped, isSkip := errors.AsType[skip](err); {
 		case isSkip:
 			verdict.Skip = fmt.Sprintf("%s: %s", field.path, skipped)
+			edit.Kept = u.keep(edit.Kept, field, in.current)
 			continue
 		case err != nil:
 			return verdict, fmt.Errorf("%s: %w", field.path, err)
 		case mongodb.Same(value, in.current) && field.path == u.marker:
 			return pipeline.Verdict{}, nil
+		case value.IsZero() && target.Path != field.path && holds(target.Value, field.path[len(target.Path)+1:]):
+			return verdict, fmt.Errorf("cannot remove %s: it lies inside an array; rewrite %s with an `expr` and $map", field.path, target.Path)
 		case mongodb.Same(value, in.current):
+			edit.Kept = u.keep(edit.Kept, field, in.current)
 			continue
 		case target.Path != field.path && !target.Value.IsZero():
 			return verdict, fmt.Errorf("cannot set %s: %s is %s, not a document", field.path, target.Path, describe(target.Value))
@@ -119,6 +124,32 @@ func (u *Update) Transform(record pipeline.Record) (verdict pipeline.Verdict, er
 	return withEdit(verdict, u.coll, doc, edit, pins)
 }
 
+// keep notes a computed field that stays as it is, as 0 does when multiplied. If the application
+// then changes it, undo must leave the marker, or the next run would convert the new value too.
+func (u *Update) keep(kept []mongodb.FieldEdit, field Field, current bson.RawValue) []mongodb.FieldEdit {
+	if u.marker == "" || len(field.reads) == 0 && !field.readsWhole {
+		return kept
+	}
+	return append(kept, mongodb.FieldEdit{Path: field.path, Old: current, New: current})
+}
+
+// holds reports whether anything is at path below value, looking into arrays as a query does.
+func holds(value bson.RawValue, path string) bool {
+	if array, ok := value.ArrayOK(); ok {
+		members, _ := array.Values() // the driver has checked the document
+		return slices.ContainsFunc(members, func(member bson.RawValue) bool { return holds(member, path) })
+	}
+	doc, ok := value.DocumentOK()
+	if !ok {
+		return false
+	}
+	part, rest, deeper := strings.Cut(path, ".")
+	if deeper {
+		return holds(doc.Lookup(part), rest)
+	}
+	return !doc.Lookup(part).IsZero()
+}
+
 // maxChangeBytes leaves room in a 16 MiB command, or journal entry, for the rest of it.
 const maxChangeBytes = 16<<20 - 128<<10
 
@@ -136,6 +167,9 @@ func withEdit(verdict pipeline.Verdict, coll *mongodb.Collection, doc bson.Raw, 
 	verdict.Edit, verdict.Condition = edit.Encode(), pins.Encode()
 	size := len(verdict.Condition)
 	for _, field := range edit.Fields {
+		size += len(field.New.Value)
+	}
+	for _, field := range edit.Kept {
 		size += len(field.New.Value)
 	}
 	if coll.Collation != nil {

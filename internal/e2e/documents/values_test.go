@@ -70,7 +70,8 @@ var valueCases = map[string]struct {
 		rows: []row{
 			{before: `"m": {"z": 1}, "old": {"$numberDecimal": "1.10"}`, after: `"m": {"k": ["$n"]}, "price": "$5", "ok": "no"`},
 			{before: `"ok": null, "deep": {"old": null}`, after: `"ok": null, "deep": {}, "price": "$5", "m": {"k": ["$n"]}`},
-			{before: `"ok": 1, "deep": [{"old": 1}], "price": "$5", "m": {"k": ["$n"]}`},
+			{before: `"ok": 1, "deep": [{"new": 1}], "price": "$5", "m": {"k": ["$n"]}`},
+			{before: `"deep": [{"old": 1}]`, rejected: "inside an array"},
 		},
 	},
 	"old values of every type": {

@@ -1,0 +1,50 @@
+package transform
+
+import (
+	"testing"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/mongodb"
+)
+
+func TestUnsetRejectsAFieldThatItCannotReach(t *testing.T) {
+	update := NewUpdate(&mongodb.Collection{}, nil, []Field{Unset("a.b.c")}, "")
+	for doc, rejected := range map[string]bool{
+		`{"a": [{"b": {"c": null}}]}`: true, `{"a": {"b": [1, {"c": 1}]}}`: true, `{"a": [{"b": [{"c": 1}]}]}`: true,
+		`{"a": [{"b": {"d": 1}}, "c"]}`: false, `{"a": []}`: false, `{"a": null}`: false, `{"a": {"b": {"c": [1]}}}`: false, `{}`: false,
+	} {
+		if _, err := update.Transform(pipeline.Record{Data: parse(t, doc)}); (err != nil) != rejected {
+			t.Errorf("%s: got %v", doc, err)
+		}
+	}
+}
+
+func TestUndoKeepsTheMarkerOfAValueThatNeededNoWrite(t *testing.T) {
+	coll := &mongodb.Collection{}
+	toCents := Func{Reads: []string{"price"}, Value: func(doc bson.Raw) (any, error) {
+		price, ok := doc.Lookup("price").Int32OK()
+		if !ok {
+			return nil, ErrSkip
+		}
+		return 100 * price, nil
+	}}
+	update := NewUpdate(coll, nil, []Field{toCents.Field("price"), Value("cents", parse(t, `{"v": true}`).Lookup("v"))}, "cents")
+	for _, c := range []struct {
+		before, now string
+		restored    bool
+	}{
+		{`{"price": 0}`, `{"price": 0, "cents": true}`, true}, {`{"price": 0}`, `{"price": 250, "cents": true}`, false},
+		{`{}`, `{"cents": true}`, true}, {`{}`, `{"price": 250, "cents": true}`, false},
+	} {
+		made, err := update.Transform(pipeline.Record{Data: parse(t, c.before)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		back, err := Undo{Coll: coll}.Transform(pipeline.Record{Ref: pipeline.Ref{Note: made.Edit}, Data: parse(t, c.now)})
+		if err != nil || (back.Edit != nil) != c.restored {
+			t.Errorf("%s, now %s: got %+v, %v", c.before, c.now, back, err)
+		}
+	}
+}
