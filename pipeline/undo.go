@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"math"
+	"slices"
 )
 
 // Undo takes the journal's changes back, newest first, and then forgets the run. task finds each
@@ -73,26 +74,36 @@ func (r *Runner) discard(ctx context.Context) error {
 	return err
 }
 
-// journalSource gives one kept entry a page, newest first.
+// journalSource gives the kept entries, newest first.
 type journalSource struct {
 	journal Journal
 }
 
-func (s journalSource) Read(ctx context.Context, after Position, _ Limit) (Page, error) {
+// Read joins small entries, such as mending leaves, up to one that has a key of the page again.
+func (s journalSource) Read(ctx context.Context, after Position, limit Limit) (Page, error) {
 	id := EntryID(math.MaxInt64)
 	if after != nil {
 		id = EntryID(binary.BigEndian.Uint64(after))
 	}
-	entry, err := s.journal.Before(ctx, id)
-	if err != nil || entry.ID == 0 {
-		return Page{Next: after, Last: true}, err
-	}
-	page := Page{Next: binary.BigEndian.AppendUint64(nil, uint64(entry.ID))}
-	if entry.Keep {
+	page := Page{Next: after}
+	named := map[Key]bool{}
+	for entries, bytes := 0, 0; entries < limit.Keys && page.Examined < (limit.Keys+1)/2 && bytes < limit.Bytes/2; entries++ {
+		entry, err := s.journal.Before(ctx, id)
+		if page.Last = entry.ID == 0; err != nil || page.Last {
+			return page, err
+		}
+		if !entry.Keep {
+			entry.Changes = nil
+		}
+		if slices.ContainsFunc(entry.Changes, func(change Change) bool { return named[change.Key] }) {
+			break
+		}
 		for _, change := range entry.Changes {
 			page.Refs = append(page.Refs, Ref{Key: change.Key, Note: change.Edit})
+			named[change.Key], bytes = true, bytes+change.bytes()
 		}
+		id, page.Examined = entry.ID, len(page.Refs)
+		page.Next = binary.BigEndian.AppendUint64(nil, uint64(id))
 	}
-	page.Examined = len(page.Refs)
 	return page, nil
 }
