@@ -42,10 +42,13 @@ func (q Query) Stages(c *Collection) []bson.D {
 			fields = append(fields, bson.E{Key: root, Value: 1})
 		}
 	}
-	for i, expr := range q.Computed {
-		// $let makes the server read the value as an expression, never as a nested projection.
-		value := Doc("$let", bson.D{{Key: "vars", Value: bson.D{}}, {Key: "in", Value: expr}})
-		fields = append(fields, bson.E{Key: ComputedField + "." + strconv.Itoa(i), Value: value})
+	if q.Computed != nil {
+		var values bson.D
+		for i, expr := range q.Computed {
+			values = append(values, bson.E{Key: strconv.Itoa(i), Value: expr})
+		}
+		// $let makes the server read this as one value, never as a projection into a field of that name.
+		fields = append(fields, bson.E{Key: ComputedField, Value: Doc("$let", bson.D{{Key: "vars", Value: bson.D{}}, {Key: "in", Value: values}})})
 	}
 	if fields != nil {
 		stages = append(stages, Doc(stage, fields))
