@@ -20,7 +20,7 @@ const (
 func (b *backlog) judge(now time.Time) (readings []Reading, findings []finding) {
 	total := Reading{
 		Guard: GuardBacklog, Subject: b.topic, Unit: Events, At: b.at, Err: b.err,
-		Value: float64(b.maxLag - b.free()), Limit: float64(b.maxLag),
+		Value: float64(b.size()), Limit: float64(b.maxLag),
 	}
 	total.Err = total.blindness(now)
 	switch {
@@ -47,9 +47,16 @@ func (b *backlog) judge(now time.Time) (readings []Reading, findings []finding) 
 	return readings, findings
 }
 
+// size is the backlog to show. Credit counts a batch as on its way until all of it has arrived,
+// so for a moment its first events count twice; that alone must not read as passing the limit.
+func (b *backlog) size() int64 {
+	return min(b.maxLag-b.free(), max(b.maxLag, b.worst().lag+b.unarrived()))
+}
+
 // shortage explains a want of credit.
 func (b *backlog) shortage(now time.Time) finding {
-	worst, unarrived := b.worst(), b.awaited()
+	worst := b.worst()
+	unarrived := b.size() - worst.lag
 	f := finding{guard: GuardBacklog, subject: worst.name, cause: causeLimit, creditOnly: worst.lag <= b.maxLag}
 	f.reason = fmt.Sprintf("The backlog is %s against max_lag %s: ",
 		Events.format(float64(worst.lag+unarrived)), humanize.Comma(b.maxLag))

@@ -24,9 +24,9 @@ func (m *Monitor) Groups() (groups []Group) {
 		return nil
 	}
 	for _, c := range m.backlog.consumers {
-		group := Group{Name: c.name, Stalled: m.backlog.at.Sub(c.waitingSince), Starved: c.pace.starved > c.pace.busy/2}
-		if c.pace.busy >= minBusyTime {
-			group.Rate = float64(c.pace.events) / c.pace.busy.Seconds()
+		group := Group{Name: c.name, Stalled: m.backlog.at.Sub(c.waitingSince), Starved: c.pace.starved.time > c.pace.fed.time}
+		if group.Rate = c.pace.fed.rate(); group.Starved {
+			group.Rate = c.pace.starved.rate()
 		}
 		groups = append(groups, group)
 	}
@@ -39,19 +39,31 @@ type groupPace struct {
 	position, lag, awaited int64
 	known                  bool
 
-	events        int64
-	busy, starved time.Duration
+	// fed is the intervals in which it had events to read, and starved those in which the connector had.
+	fed, starved stint
+}
+
+type stint struct {
+	events int64
+	time   time.Duration
+}
+
+func (s stint) rate() float64 {
+	if s.time < minBusyTime {
+		return 0
+	}
+	return float64(s.events) / s.time.Seconds()
 }
 
 // commit ends an interval. heldUs says that we were waiting for it.
 func (p *groupPace) commit(interval time.Duration, g groupLag, awaited int64, heldUs bool) {
-	taken := g.position - p.position
 	// More must have been waiting than it took, or it may have been idle for a part of the time.
-	if p.known && taken > 0 && (p.lag+p.awaited > taken || heldUs) {
-		p.events, p.busy = p.events+taken, p.busy+interval
-		if p.lag < taken && !heldUs {
-			p.starved += interval
-		}
+	switch taken := g.position - p.position; {
+	case !p.known || taken <= 0:
+	case p.lag > taken || heldUs:
+		p.fed = stint{p.fed.events + taken, p.fed.time + interval}
+	case p.lag+p.awaited > taken:
+		p.starved = stint{p.starved.events + taken, p.starved.time + interval}
 	}
 	p.position, p.lag, p.awaited, p.known = g.position, g.lag, awaited, true
 }

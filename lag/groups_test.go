@@ -16,7 +16,7 @@ func TestAGroupsPaceCountsOnlyIntervalsInWhichItHadWork(t *testing.T) {
 	} {
 		pace.commit(time.Second, groupLag{position: commit.position, lag: commit.lag}, commit.awaited, false)
 	}
-	if pace.events != 1000 || pace.busy != 3*time.Second || pace.starved != time.Second {
+	if pace.fed != (stint{800, 2 * time.Second}) || pace.starved != (stint{200, time.Second}) {
 		t.Errorf("got %+v", pace)
 	}
 }
