@@ -1,6 +1,7 @@
 PKG ?= ./...
 FAULTS ?= 200
 SEED ?= $(shell date +%s)
+SMALL_DISK ?= /dev/shm
 VERSIONS ?= 5.0 6.0 7.0 8.0 8.3
 MONGO_PKG := ./pipeline/... ./sinks/... ./lag/mongo/... $(addprefix ./internal/e2e/,documents indexes deployments lease)
 # Several packages start clusters of their own, so few run at once; within one, tests mostly wait.
@@ -13,13 +14,16 @@ LINT_DIR := $(CACHE)/golangci-lint-$(LINT_VERSION)
 LINT := $(LINT_DIR)/bin/golangci-lint
 DEPLOY_TOOLS := $(CACHE)/deploy-tools
 
-.PHONY: generate check-deploy build test test-versions chaos lint demo bench
+.PHONY: generate check-deploy build test test-page test-versions chaos lint demo bench incident
 
 build:
 	go build -o bin/backfill ./cmd/backfill
 
 test:
 	go run ./internal/testserver/withservers go test -race -timeout 20m $(TEST_FLAGS) $(PKG)
+
+test-page:
+	go test -count 1 -tags browser ./internal/statuspage
 
 test-versions:
 	@for version in $(VERSIONS); do \
@@ -43,6 +47,9 @@ check-deploy: $(DEPLOY_TOOLS)/installed
 
 demo:
 	go run ./internal/demo
+
+incident:
+	go run ./internal/incident -small-disk "$(SMALL_DISK)"
 
 bench:
 	go run ./internal/bench $(BENCH)

@@ -272,14 +272,12 @@ func TestMemoryIsBoundedWithLargeDocuments(t *testing.T) {
 	job := fixture.New(t, testserver.NewMongo(t, testserver.MongoOptions{}))
 	const small, large = 400, 8
 	pad := strings.Repeat("x", 15<<20)
-	for i := range large {
-		job.Insert(fmt.Sprintf(`{"_id": %d, "pad": "%s"}`, -1-i, pad))
-	}
-	for from := 0; from < small; from += 20 {
-		fixture.Must(t, seed.Insert(t.Context(), job.Coll, 20, func(i int) bson.D {
-			return bson.D{{Key: "_id", Value: from + i}, {Key: "pad", Value: pad[:1<<20]}}
-		}))
-	}
+	fixture.Must(t, seed.Insert(t.Context(), job.Coll, large+small, func(i int) bson.D {
+		if i == large {
+			pad = pad[:1<<20]
+		}
+		return bson.D{{Key: "_id", Value: i}, {Key: "pad", Value: pad}}
+	}))
 	job.Write("update: { set: { size: { expr: { $strLenBytes: $pad } } }, follow: true }")
 	// The race detector's own memory would hide the program's.
 	program, err := testserver.Build(t.Context(), testserver.Backfill)
