@@ -10,6 +10,10 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
+// spareShare caps the spare at this share of a broker's room, so that a broker that
+// starts close to its floor can still be written to.
+const spareShare = 0.2
+
 // guessEventBytes stands in until the topic has a record to measure. It errs on the
 // large side: JSON can be twice its document, and a schema comes with every event.
 func guessEventBytes(documentBytes int64) float64 { return float64(2*documentBytes + 4<<10) }
@@ -22,6 +26,8 @@ type diskOutlook struct {
 	// arrivedBefore is the topic's growth that the disks' last reading is sure to include.
 	arrivedBefore int64
 	documentBytes int64
+	// mostRoom is the most bytes that each broker has had above its floor.
+	mostRoom map[string]float64
 }
 
 // diskSample is a reading of the brokers' disks, with what was known as it began.
@@ -32,7 +38,7 @@ type diskSample struct {
 }
 
 func (m *Monitor) watchBrokerDisks(p Probe, documentSize func(context.Context) (int64, error)) {
-	o := &diskOutlook{backlog: m.backlog, disks: newThreshold(p.Name())}
+	o := &diskOutlook{backlog: m.backlog, disks: newThreshold(p.Name()), mostRoom: map[string]float64{}}
 	m.policies, m.limits = append(m.policies, o.disks, o), append(m.limits, o)
 	read := func(ctx context.Context) (s diskSample, err error) {
 		m.mu.Lock()
@@ -50,6 +56,9 @@ func (m *Monitor) watchBrokerDisks(p Probe, documentSize func(context.Context) (
 		m.update(func() {
 			o.arrivedBefore, o.documentBytes = s.arrivedBefore, s.documentBytes
 			o.disks.observe(began, s.readings, err)
+			for _, r := range o.disks.readings {
+				o.mostRoom[r.Subject] = max(o.mostRoom[r.Subject], r.Value-r.Limit)
+			}
 		})
 	}))
 }
@@ -77,13 +86,19 @@ func (o *diskOutlook) unseen() int64 {
 	return o.backlog.awaited() + o.backlog.arrived - o.arrivedBefore
 }
 
+// spare is the bytes above the floor that we leave alone. The application writes on while
+// we hold, and keys never spread quite evenly, so aiming at the floor itself would cross it.
+func (o *diskOutlook) spare(r Reading) float64 {
+	return min(letGoAt(r)-r.Limit, spareShare*o.mostRoom[r.Subject])
+}
+
 // room is how many more events a broker can take.
 func (o *diskOutlook) room(r Reading) int64 {
 	share := o.backlog.shares[r.Subject]
 	if r.Err != "" || share == 0 {
 		return math.MaxInt64
 	}
-	return int64((r.Value-r.Limit)/(share*o.eventBytes())) - o.unseen()
+	return int64((r.Value-r.Limit-o.spare(r))/(share*o.eventBytes())) - o.unseen()
 }
 
 func (o *diskOutlook) credit() int64 {
@@ -100,9 +115,9 @@ func (o *diskOutlook) judge(time.Time) (_ []Reading, findings []finding) {
 			continue
 		}
 		findings = append(findings, finding{guard: r.Guard, subject: r.Subject, cause: causeOutlook, creditOnly: true,
-			reason: fmt.Sprintf("Guard %s reads %s, and more writes would take it below its floor of %s: "+
+			reason: fmt.Sprintf("Guard %s reads %s, and more writes would take it below its floor of %s plus a spare %s: "+
 				"it stores %.0f%% of the topic's events, which take about %s each, and %s are on their way.",
-				r.title(), r.amount(), Bytes.format(r.Limit), 100*o.backlog.shares[r.Subject],
+				r.title(), r.amount(), Bytes.format(r.Limit), Bytes.format(o.spare(r)), 100*o.backlog.shares[r.Subject],
 				Bytes.format(o.eventBytes()), humanize.Comma(o.unseen()))})
 	}
 	return nil, findings

@@ -317,9 +317,9 @@ func TestCreditStopsWhereEventsOnTheirWayWouldReachABrokersFloor(t *testing.T) {
 		m, _ := c.start(t, 1_000_000, func(m *Monitor) {
 			m.watchBrokerDisks(disks, func(context.Context) (int64, error) { return 452, nil })
 		})
-		wantGrant(t, m, 5000, 20) // by the guess of 5,000 bytes
-		c.log(20, true)
-		m.Release(20, 20)
+		wantGrant(t, m, 5000, 16) // by the guess of 5,000 bytes, with a fifth to spare
+		c.log(16, true)
+		m.Release(16, 16)
 		wantHold(t, m, "disk", "0", "would take it below", "50%")
 
 		for range 50 {
@@ -330,8 +330,8 @@ func TestCreditStopsWhereEventsOnTheirWayWouldReachABrokersFloor(t *testing.T) {
 				m.Release(n, n)
 			}
 		}
-		if total := c.end + c.oursQueued(); total != room/50 {
-			t.Errorf("%d events were written, and broker 0 has room for %d", total, room/50)
+		if total := c.end + c.oursQueued(); total != room*4/5/50 {
+			t.Errorf("%d events were written, and broker 0 has room for %d", total, room*4/5/50)
 		}
 	})
 }

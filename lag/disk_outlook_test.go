@@ -1,0 +1,43 @@
+package lag
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestTheApplicationsEventsDoNotCrossTheFloorJustAfterOursHaveLanded(t *testing.T) {
+	const room, bytesEach = 50_000, 50
+	for name, test := range map[string]struct{ floor, spare int64 }{
+		"5% of a low floor":                   {floor: 100_000, spare: 5000},
+		"a fifth of the room over a high one": {floor: 1 << 29, spare: room / 5},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				c, disks := &fakeCDC{}, &scriptedProbe{}
+				above := func() (bytes int64) {
+					c.with(func() { bytes = room - bytesEach*c.end })
+					return bytes
+				}
+				disks.set(func(context.Context) ([]Reading, error) {
+					return []Reading{Volume{Name: "0", Free: test.floor + above(), Total: 1 << 30}.Reading(Floor{Bytes: test.floor})}, nil
+				})
+				m, _ := c.start(t, 1_000_000, func(m *Monitor) { m.watchBrokerDisks(disks, nil) })
+				const rounds = 40
+				for range rounds {
+					if n := acquireWithin(m, 5000, time.Nanosecond); n > 0 {
+						c.log(n, true)
+						m.Release(n, n)
+					}
+					c.log(1, false)
+					c.deliver(5000)
+					pass(time.Second)
+				}
+				if left := above(); left > test.spare || left < test.spare-rounds*bytesEach {
+					t.Errorf("the broker is %d bytes above its floor; want %d, less the application's events", left, test.spare)
+				}
+			})
+		})
+	}
+}
