@@ -44,8 +44,13 @@ func (c *connectorDelay) measure(now time.Time, passed batch) {
 		c.window = max(min(c.window, fits), leastWindow)
 		return
 	}
-	// At most doubling with each round trip: a small batch proves little.
-	c.window = max(c.window, min(fits, c.window+passed.Events, c.backlog.maxLag))
+	// A small batch proves little, so it at most doubles with each round trip, or far from the
+	// limit, where a wrong guess costs nothing, grows fourfold.
+	growth := passed.Events
+	if took < target/8 {
+		growth *= 3
+	}
+	c.window = max(c.window, min(fits, c.window+growth, c.backlog.maxLag))
 }
 
 func (c *connectorDelay) unconfirmed() int64 { return c.backlog.reserved + c.backlog.trail.events }

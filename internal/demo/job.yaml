@@ -17,4 +17,5 @@ guards:
     groups: [search-indexer]
     max_lag: 12000
     min_free_disk: 200MiB # small floors suit a laptop, not a server
+  connector: { max_delay: 30s }
   database: { min_free_disk: 200MiB }

@@ -60,8 +60,8 @@ func (s *story) showPlan(ctx context.Context) error {
 func (s *story) runUntilKilled(ctx context.Context) error {
 	heading(ctx, "4. The run")
 	say("The job keeps at most %s events ahead of the consumer. A fifth of the way through, the consumer stalls for a while: "+
-		"watch the job hold, then go on. Halfway, it gets kill -9.", report.Count(maxLag))
-	run := s.shown(ctx, "run", "--yes")
+		"watch the job hold, then go on. Halfway, it gets kill -9. Its log gives the address of its status page.", report.Count(maxLag))
+	run := s.shown(ctx, "run", "--yes", "--metrics-addr", "127.0.0.1:0")
 	if err := run.Start(); err != nil {
 		return err
 	}

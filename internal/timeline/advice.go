@@ -50,6 +50,9 @@ func adviseOn(held Spent, peaks []lag.Reading) string {
 		}
 		return fmt.Sprintf("the consumers set the pace (%s); add some, have them commit more often, or raise guards.kafka.max_lag", held.Subject)
 	case lag.GuardConnectorDelay:
+		if !slices.ContainsFunc(peaks, func(r lag.Reading) bool { return r.Guard == held.Guard && r.Value > r.Limit/4 }) {
+			return "" // That was the slow start, which a longer run does not notice.
+		}
 		return "the connector set the pace; give it more throughput, or raise guards.connector.max_delay"
 	case lag.GuardReplicationLag:
 		return "the secondaries set the pace; look at their disks and network, or raise guards.database.max_replication_lag"

@@ -14,7 +14,7 @@ function roundUp(value) {
   return unit * [1, 1.2, 1.6, 2, 3, 4, 6, 8, 10].find((step) => step * unit >= value);
 }
 
-// drawChart plots valueOf each point, over shading as deep as the share of it that was held.
+// drawChart plots valueOf each point, over shading that is light where guards paced the job, and deep where they stopped it.
 export function drawChart(svg, points, valueOf, limit = 0) {
   const { width, height } = svg.getBoundingClientRect();
   if (points.length === 0 || width === 0) return svg.replaceChildren();
@@ -32,7 +32,7 @@ export function drawChart(svg, points, valueOf, limit = 0) {
   svg.replaceChildren(
     ...points.filter((point) => point.held_seconds > 0).map((point) => shape("rect", {
       class: "pause", x: x(startOf(point)), width: x(endOf(point)) - x(startOf(point)), y: MARGIN.top, height: bottom - MARGIN.top,
-      "fill-opacity": (0.25 * point.held_seconds) / point.seconds,
+      "fill-opacity": ((point.written > 0 ? 0.09 : 0.35) * point.held_seconds) / point.seconds,
     })),
     ...[0, top / 2, top].flatMap((value) => [
       across("grid", value),
