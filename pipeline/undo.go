@@ -12,6 +12,9 @@ import (
 func (r *Runner) Undo(ctx context.Context, target Target, task Task) error {
 	allowed := func(c Checkpoint) error { return c.CanUndo(target) }
 	return r.hold(ctx, allowed, func(ctx context.Context) (State, error) {
+		if !r.Snapshot().Started() {
+			return StateUndone, nil // Only the wait for the consumers is left.
+		}
 		r.Enter(PhaseUndo)
 		if r.cursor(PhaseUndo).Position == nil {
 			r.update(func(c *Checkpoint) {

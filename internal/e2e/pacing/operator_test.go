@@ -79,6 +79,26 @@ func TestWaitDrainedEndsOnlyWhenTheConsumerHasCommittedOurLastEvent(t *testing.T
 	c.Do(2, "run", "--yes", "--wait-drained").Says("no guards.kafka block")
 }
 
+func TestAnUndoThatWaitsForTheConsumerGoesOnAfterAHangUpOrAStop(t *testing.T) {
+	t.Parallel()
+	c := relayed(t, testserver.SharedKafka(t), 100, 0)
+	c.writeJob(smallLag, "")
+	c.Do(0, "run", "--yes", "--wait-drained")
+	c.consumer.Pause()
+	undo := c.Start("undo", "--yes", "--wait-drained")
+	waits := func() bool { return strings.Contains(c.Stored().Detail, "has 100 events to go") }
+	testserver.Eventually(t, "the undo to wait", waits)
+	undo.Signal(syscall.SIGHUP)
+	undo.AwaitLog("now in force")
+	testserver.Eventually(t, "the undo to wait again", waits)
+	undo.Signal(syscall.SIGTERM)
+	undo.Expect(143)
+
+	c.consumer.Resume()
+	c.Do(0, "undo", "--yes", "--wait-drained")
+	c.Do(10, "undo", "--yes").Says("no run of this job to undo")
+}
+
 func TestThePageMarksTheHopThatHolds(t *testing.T) {
 	t.Parallel()
 	c := relayed(t, testserver.SharedKafka(t), 1000, 0)
