@@ -15,6 +15,8 @@ const (
 	slowReads, fastReads   = 20_000, 400_000
 	// measuredSpread is how far a rate is expected to stray from a canary's.
 	measuredSpread = 0.2
+	// A canary of one max_lag can be gone in a single commit, which shows no rate.
+	canaryBacklogs = 5
 )
 
 // Rates are what earlier runs of a job measured, a second. Zero is not known. A checkpoint's note
@@ -63,7 +65,8 @@ func (f *Forecast) estimateDuration(facts Facts) {
 			hops = append(hops, around((changes-float64(kafka.MaxLag))/rates.Downstream, rates.Hop+", "+perSecond(rates.Downstream)))
 		} else {
 			f.unknown("how fast the connector and the consumers can go, so the job may take far longer; "+
-				"`backfill run JOB --max-docs %d --wait-drained` measures it", min(kafka.MaxLag, 50_000))
+				"`backfill run JOB --max-docs %d --wait-drained` measures it, if that keeps them busy over three commits",
+				min(canaryBacklogs*kafka.MaxLag, 50_000))
 		}
 	}
 	if f.IndexBytes > 0 {

@@ -85,3 +85,11 @@ func TestTheSlowestMeasuredHopSetsTheDuration(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestTheSuggestedCanaryOutlastsSeveralCommits(t *testing.T) {
+	facts := flood()
+	facts.Kafka.MaxLag = 3000
+	if f := New(facts); !mentions(f.Unknowns, "--max-docs 15000 --wait-drained") {
+		t.Errorf("the unknowns are %q", f.Unknowns)
+	}
+}
