@@ -56,7 +56,8 @@ func (c *connectorDelay) measure(now time.Time, passed batch) {
 func (c *connectorDelay) unconfirmed() int64 { return c.backlog.reserved + c.backlog.trail.events }
 
 func (c *connectorDelay) credit() int64 {
-	if grant := max(c.window/grantsInWindow, leastWindow); c.unconfirmed()+grant <= c.window {
+	// A window as wide as max_lag leaves the holding to the backlog, which says better why.
+	if grant := max(c.window/grantsInWindow, leastWindow); c.unconfirmed()+grant <= c.window || c.window >= c.backlog.maxLag {
 		return grant
 	}
 	return 0

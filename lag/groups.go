@@ -2,8 +2,12 @@ package lag
 
 import "time"
 
-// minBusyTime is the least from which to tell a rate, given that readings are 200 ms apart.
-const minBusyTime = 2 * time.Second
+// The least times from which to tell a rate. Readings are 200 ms apart, and a connector's first
+// seconds show its latency more than its throughput.
+const (
+	minFedTime     = 2 * time.Second
+	minStarvedTime = 10 * time.Second
+)
 
 // Group is how one consumer group has been moving.
 type Group struct {
@@ -24,9 +28,9 @@ func (m *Monitor) Groups() (groups []Group) {
 		return nil
 	}
 	for _, c := range m.backlog.consumers {
-		group := Group{Name: c.name, Stalled: m.backlog.at.Sub(c.waitingSince), Starved: c.pace.starved.time > c.pace.fed.time}
-		if group.Rate = c.pace.fed.rate(); group.Starved {
-			group.Rate = c.pace.starved.rate()
+		group := Group{Name: c.name, Stalled: m.backlog.at.Sub(c.waitingSince), Starved: c.pace.starved.time > max(c.pace.fed.time, minStarvedTime)}
+		if group.Rate = c.pace.fed.rate(minFedTime); group.Starved {
+			group.Rate = c.pace.starved.rate(minStarvedTime)
 		}
 		groups = append(groups, group)
 	}
@@ -48,8 +52,8 @@ type stint struct {
 	time   time.Duration
 }
 
-func (s stint) rate() float64 {
-	if s.time < minBusyTime {
+func (s stint) rate(least time.Duration) float64 {
+	if s.time < least {
 		return 0
 	}
 	return float64(s.events) / s.time.Seconds()

@@ -65,7 +65,7 @@ func (f *Forecast) estimateDuration(facts Facts) {
 			hops = append(hops, around((changes-float64(kafka.MaxLag))/rates.Downstream, rates.Hop+", "+perSecond(rates.Downstream)))
 		} else {
 			f.unknown("how fast the connector and the consumers can go, so the job may take far longer; "+
-				"`backfill run JOB --max-docs %d --wait-drained` measures it, if that keeps them busy over three commits",
+				"a run with `--max-docs %d --wait-drained` measures it, if that keeps them busy over three commits",
 				min(canaryBacklogs*kafka.MaxLag, 50_000))
 		}
 	}

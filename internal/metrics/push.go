@@ -17,7 +17,8 @@ func (r *Run) Push(ctx context.Context, address string) error {
 	login := u.User
 	u.User = nil
 	pusher := push.New(u.String(), "backfill").Grouping("instance", r.job).Collector(r)
-	if password, ok := login.Password(); ok {
+	if login != nil {
+		password, _ := login.Password()
 		pusher.BasicAuth(login.Username(), password)
 	}
 	return pusher.PushContext(ctx)

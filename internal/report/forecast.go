@@ -37,7 +37,7 @@ func writeForecast(w io.Writer, f forecast.Forecast) {
 
 func writeCosts(t *table, f forecast.Forecast) {
 	if f.OplogCapacity > 0 {
-		t.row("  Oplog", "%s, which is %.0f%% of its %s", Size(f.OplogBytes), 100*float64(f.OplogBytes)/float64(f.OplogCapacity), Size(f.OplogCapacity))
+		t.row("  Oplog", "%s, against its size of %s", Size(f.OplogBytes), Size(f.OplogCapacity))
 	} else if f.OplogBytes > 0 {
 		t.row("  Oplog", "%s", Size(f.OplogBytes))
 	}

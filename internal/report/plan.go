@@ -37,6 +37,7 @@ type Plan struct {
 	Type       string             `json:"type"`
 	Job        string             `json:"job"`
 	Collection string             `json:"collection"`
+	Path       string             `json:"-"`
 	Ready      bool               `json:"ready"`
 	Checks     preflight.Results  `json:"checks"`
 	Readings   []Reading          `json:"readings"`
@@ -78,8 +79,8 @@ func (p Plan) WriteText(w io.Writer) {
 	switch {
 	case !p.Ready:
 	case p.Sample != nil && p.Sample.Wrong > 0:
-		fmt.Fprintln(w, "\nNothing was written. To try a few documents: backfill run JOB --max-docs 100")
+		fmt.Fprintf(w, "\nNothing was written. To try a few documents: backfill run %s --max-docs 100\n", Plain(p.Path))
 	default:
-		fmt.Fprintln(w, "\nNothing was written. To go ahead: backfill run JOB")
+		fmt.Fprintf(w, "\nNothing was written. To go ahead: backfill run %s\n", Plain(p.Path))
 	}
 }

@@ -48,8 +48,9 @@ func (w *writing) noteRates(s *shift, r *pipeline.Runner) {
 	}
 	rates := storedRates(r.Note(ratesNote))
 	for _, spent := range w.timeline.Load().Spent() {
-		// Waiting for max_rate is no hold, so it would pass for the database's time.
-		if spent.Phase == pipeline.PhaseScan && now.Written >= minMeasured && s.job.Pace.MaxRate == 0 {
+		// Waiting for max_rate is no hold, so it would pass for the database's time; and an earlier
+		// shift may have had one.
+		if spent.Phase == pipeline.PhaseScan && now.Written >= minMeasured && s.job.Pace.MaxRate == 0 && !s.before.Leased {
 			rates.Writes = float64(now.Written) / spent.Seconds
 		}
 	}

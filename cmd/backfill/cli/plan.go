@@ -27,18 +27,18 @@ func (p *program) planCommand() *cobra.Command {
 			return err
 		}
 		defer c.db.Close()
-		return c.plan(ctx)
+		return c.plan(ctx, path)
 	})
 }
 
-func (c *connected) plan(ctx context.Context) error {
+func (c *connected) plan(ctx context.Context, path string) error {
 	monitor := c.newMonitor()
 	defer monitor.Close()
 	found := c.checkJob(ctx, monitor)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	plan := report.Plan{Type: "plan", Job: c.job.Name, Collection: c.collection(), Ready: found.results.Err() == nil,
+	plan := report.Plan{Type: "plan", Path: path, Job: c.job.Name, Collection: c.collection(), Ready: found.results.Err() == nil,
 		Checks: found.results, Readings: []report.Reading{}}
 	if found.work != nil {
 		// What earlier runs have left on its way counts against max_lag too.

@@ -187,7 +187,7 @@ func (b Builder) watch(ctx context.Context, r *pipeline.Runner, name string, fin
 		select {
 		case err := <-finished:
 			if ctx.Err() != nil {
-				b.Log.Warn("the index build goes on in the server, with no guard on its disk, until the job is run again", "name", name)
+				b.Log.Warn("the index build goes on in the server, with no guard on its disk, until a runner has the job again", "name", name)
 			} else if err != nil && !pipeline.IsTransient(err) {
 				// The next build of this index may be somebody else's.
 				return errors.Join(err, r.Remember(ctx, b.noteName(), ""))
