@@ -64,6 +64,9 @@ type Cursor struct {
 	Counts
 }
 
+// Passed allows for a page that is partly written, which has yet to count as examined.
+func (c Cursor) Passed() int64 { return max(c.Examined, c.Changed) }
+
 // Checkpoint is all that a later runner, or `status`, needs to know.
 type Checkpoint struct {
 	Version int `json:"version"`
@@ -210,7 +213,7 @@ func (c Checkpoint) measured() (Phase, int64) {
 	if c.Phase == PhaseUndo || c.Phase == PhaseRepair {
 		phase = c.Phase
 	}
-	return phase, c.Cursors[phase].Examined
+	return phase, c.Cursors[phase].Passed()
 }
 
 func (c Checkpoint) clone() Checkpoint {

@@ -29,6 +29,15 @@ func (w *writer) fileRejects(ctx context.Context, b *batch) error {
 	return w.checkRejectShare(b)
 }
 
+// fileSkips comes before the write that marks those documents as done.
+func (w *writer) fileSkips(ctx context.Context, b *batch) error {
+	skips := b.skips
+	if b.skips = nil; len(skips) == 0 || w.cfg.Skips == nil {
+		return nil
+	}
+	return w.tend(ctx, "storing skipped documents", func(ctx context.Context) error { return w.cfg.Skips.Update(ctx, nil, skips) })
+}
+
 // minRejects is how many rejects it takes before their share says anything about the job.
 const minRejects = 500
 

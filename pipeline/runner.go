@@ -33,6 +33,8 @@ type Config struct {
 	Store   Store
 	Journal Journal
 	Rejects Rejects
+	// Skips, if set, keeps the skipped documents of a Once task, which no later scan could find.
+	Skips   Rejects
 	Auditor Auditor
 	Gate    Gate
 	Ledger  Ledger

@@ -71,6 +71,11 @@ func (r *Runner) discard(ctx context.Context) error {
 		if err := r.cfg.Journal.Drop(ctx); err != nil {
 			return err
 		}
+		if r.cfg.Skips != nil {
+			if err := r.cfg.Skips.Drop(ctx); err != nil {
+				return err
+			}
+		}
 		return r.cfg.Rejects.Drop(ctx)
 	})
 	r.update(func(c *Checkpoint) { c.Account.Discard = err != nil })

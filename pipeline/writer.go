@@ -109,6 +109,9 @@ func (w *writer) take(ctx context.Context, b *batch, n int) ([]Change, error) {
 	if !w.flow.task.Once {
 		return changes, nil
 	}
+	if err := w.fileSkips(ctx, b); err != nil {
+		return nil, err
+	}
 	touched, err := retrying(ctx, w.retrier, "searching the journal", func(ctx context.Context) (map[Key]bool, error) {
 		return w.cfg.Journal.Touched(ctx, keysOf(changes))
 	})

@@ -39,6 +39,7 @@ type Database struct {
 	Store   Store
 	Journal Journal
 	Rejects pipeline.Rejects
+	Skips   pipeline.Rejects
 	Auditor pipeline.Auditor
 	// Guards is the database's part of a monitor: its own probes, and its log.
 	Guards func(LogReaders) lag.Config

@@ -49,6 +49,7 @@ func connectMongo(ctx context.Context, job *jobfile.Job, opts Options) (*Databas
 		Store:       state,
 		Journal:     state.Journal(),
 		Rejects:     state.Rejects(),
+		Skips:       state.Skips(),
 		Auditor:     sink.NewSink(m.coll, nil),
 		Guards:      m.guards,
 		ShowKey:     func(key pipeline.Key) string { return mongodb.JSON(mongodb.IDOf(key)) },

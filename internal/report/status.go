@@ -62,7 +62,7 @@ func NewStatus(job, collection string, c pipeline.Checkpoint) Status {
 	scan, undo := c.Cursors[pipeline.PhaseScan], c.Cursors[pipeline.PhaseUndo]
 	s := Status{
 		Type: "progress", Job: job, Collection: collection, State: c.State, Phase: c.Phase, Detail: c.Detail,
-		StartedAt: c.StartedAt, RightAsOf: c.RightAsOf(), Done: passed(scan), Total: c.Total,
+		StartedAt: c.StartedAt, RightAsOf: c.RightAsOf(), Done: scan.Passed(), Total: c.Total,
 		Scanned: scan.Examined, Matched: scan.Matched, Changed: c.Changed(), Mended: c.Mended(), Skipped: scan.Skipped,
 		Rejected: c.Rejected, Restored: undo.Changed, Left: undo.Skipped, Holds: append([]pipeline.Hold{}, c.Holds...),
 		undo: c.Undoing || c.State == pipeline.StateUndone,
@@ -71,9 +71,9 @@ func NewStatus(job, collection string, c pipeline.Checkpoint) Status {
 	switch {
 	case s.undo:
 		s.amounts = []amount{{s.Restored, "restored"}, {s.Left, "left"}, {s.Rejected, "rejected"}}
-		s.Done, s.Total, s.Rate = passed(undo), c.Undoable, c.Rate
+		s.Done, s.Total, s.Rate = undo.Passed(), c.Undoable, c.Rate
 	case c.Phase == pipeline.PhaseRepair:
-		s.Done, s.Rate = passed(c.Cursors[pipeline.PhaseRepair]), c.Rate
+		s.Done, s.Rate = c.Cursors[pipeline.PhaseRepair].Passed(), c.Rate
 	case c.Filled:
 		s.Done, s.Total = scan.Examined, scan.Examined
 	default:
@@ -90,9 +90,6 @@ func NewStatus(job, collection string, c pipeline.Checkpoint) Status {
 	}
 	return s
 }
-
-// passed allows for a page that is partly written, which the cursor has yet to count as examined.
-func passed(cursor pipeline.Cursor) int64 { return max(cursor.Examined, cursor.Changed) }
 
 // NewInspection is the progress of a pass that writes nothing.
 func NewInspection(job string, phase pipeline.Phase, counts pipeline.Counts, total int64, took time.Duration) Status {

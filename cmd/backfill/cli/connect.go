@@ -112,7 +112,7 @@ func (c *connected) pace() pipeline.Pace {
 func (c *connected) runnerConfig(monitor *lag.Monitor) pipeline.Config {
 	host, _ := os.Hostname() // the rest is enough to tell runners apart
 	return pipeline.Config{
-		Store: c.db.Store, Journal: c.db.Journal, Rejects: c.db.Rejects, Auditor: c.db.Auditor,
+		Store: c.db.Store, Journal: c.db.Journal, Rejects: c.db.Rejects, Skips: c.db.Skips, Auditor: c.db.Auditor,
 		Gate: monitor, Ledger: monitor, Log: c.log,
 		Holds: func() (holds []pipeline.Hold) {
 			for _, hold := range monitor.Holds() {

@@ -15,28 +15,33 @@ func (p *program) rejectsCommand() *cobra.Command {
 	var skipped bool
 	command := p.jobCommand("rejects", "List the documents that were set aside, with reasons", func(ctx context.Context, path string) error {
 		return p.withJob(ctx, path, func(c *connected) error {
-			list := &listing{connected: c, kind: "rejects"}
-			if skipped {
-				list.kind = "skipped"
-				return list.end(c.listSkipped(ctx, list))
+			_, stored, err := c.stored(ctx)
+			if err != nil {
+				return err
 			}
-			return list.end(c.listRejects(ctx, list))
+			list := &listing{connected: c, kind: "skipped"}
+			switch update := c.job.Update; {
+			case !skipped:
+				list.kind = "rejects"
+				return list.end(list.addStored(ctx, c.db.Rejects))
+			case update != nil && update.Marker != "" && stored.Started():
+				// They have their marker now, which hides them from a scan.
+				return list.end(list.addStored(ctx, c.db.Skips))
+			}
+			return list.end(c.listSkipped(ctx, list))
 		})
 	})
-	command.Flags().BoolVar(&skipped, "skipped", false, "scan for the documents that the job skips, and list those")
+	command.Flags().BoolVar(&skipped, "skipped", false, "list the documents that the job skips instead")
 	return command
 }
 
-func (c *connected) listRejects(ctx context.Context, list *listing) error {
-	if _, _, err := c.stored(ctx); err != nil {
-		return err
-	}
+func (l *listing) addStored(ctx context.Context, from pipeline.Rejects) error {
 	for after := pipeline.Key(""); ; {
-		rejects, err := c.db.Rejects.List(ctx, after, rejectsPage)
+		rejects, err := from.List(ctx, after, rejectsPage)
 		if err != nil || len(rejects) == 0 {
 			return err
 		}
-		list.add(rejects)
+		l.add(rejects)
 		after = rejects[len(rejects)-1].Key
 	}
 }

@@ -265,6 +265,19 @@ func TestADocumentThatLosesItsMarkerIsNeverChangedAgain(t *testing.T) {
 	job.Summary(0, "run")
 }
 
+func TestAMarkerJobListsTheDocumentsThatItSkippedInPart(t *testing.T) {
+	job := fixture.Shared(t)
+	job.Insert(`{"_id": 1, "at": {"$date": "2024-05-06T07:08:09Z"}}`, `{"_id": 2}`)
+	job.Filter = "{ v: { $ne: 2 } }"
+	job.Write("update: { set: { day: { day_of: at, timezone: UTC }, v: { value: 2 } }, unset: [at] }")
+	job.Summary(0, "run")
+	fixture.Equal(t, "the list", job.Do(0, "rejects", "--skipped").Stdout(), "2\tday: at is missing\n")
+
+	job.Do(0, "reset", "--yes")
+	job.Summary(0, "run")
+	fixture.Equal(t, "the list after a reset", job.Do(0, "rejects", "--skipped").Stdout(), "")
+}
+
 var peakMemory = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
 
 func TestMemoryIsBoundedWithLargeDocuments(t *testing.T) {

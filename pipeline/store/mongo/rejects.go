@@ -18,6 +18,9 @@ type Rejects struct {
 // Rejects is the job's list of documents set aside.
 func (s *Store) Rejects() Rejects { return Rejects{s.table("rejects")} }
 
+// Skips is the list of documents that a job with a marker has skipped in part.
+func (s *Store) Skips() Rejects { return Rejects{s.table("skips")} }
+
 // Update implements pipeline.Rejects.
 func (r Rejects) Update(ctx context.Context, cleared []pipeline.Key, found []pipeline.Finding) error {
 	if len(cleared) > 0 {
