@@ -3,6 +3,7 @@ package lag
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/segmentio/kafka-go"
 
@@ -27,7 +28,9 @@ func TestAWideTopicWithManyGroupsCostsFewConnectionsAndRequests(t *testing.T) {
 		t.Fatal(err)
 	}
 	for range readings {
+		began := time.Now()
 		o, err := m.topic.read(t.Context())
+		t.Logf("a reading took %s", time.Since(began))
 		if err != nil || len(o.groups) != groups || len(o.ends) != partitions {
 			t.Fatalf("read %d groups and %d partitions: %v", len(o.groups), len(o.ends), err)
 		}
