@@ -156,7 +156,8 @@ func TestKilledCursorsAndSessionsDoNotEndTheJob(t *testing.T) {
 func TestASparseFilterCostsABatchOfKeysAQuery(t *testing.T) {
 	t.Parallel()
 	job := fixture.New(t, testserver.NewMongo(t, testserver.MongoOptions{Standalone: true}))
-	fixture.All(t, job.DB, `[{"$listLocalSessions": {}}, {"$limit": 1}, {"$project": {"a": {"$range": [0, 1000000, 1000]}}}, {"$unwind": "$a"},
+	job.Count(1)
+	fixture.All(t, job.Coll, `[{"$project": {"a": {"$range": [0, 1000000, 1000]}}}, {"$unwind": "$a"},
 		{"$project": {"b": {"$range": ["$a", {"$add": ["$a", 1000]}]}}}, {"$unwind": "$b"}, {"$project": {"_id": "$b", "n": "$b"}}, {"$out": "documents"}]`)
 	fixture.Command(t, job.DB, `{"create": "system.profile", "capped": true, "size": 33554432}`)
 	fixture.Command(t, job.DB, `{"profile": 2}`)
