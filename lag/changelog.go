@@ -3,6 +3,7 @@ package lag
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 )
 
@@ -66,15 +67,20 @@ func (m *Monitor) keepClearing(ctx context.Context) {
 	}
 }
 
-// Refresh brings the readings up to date with a restored ledger, for a caller that does not Run.
+// Refresh reads every guard again, in step with a restored ledger, for a caller that does not Run.
 func (m *Monitor) Refresh(ctx context.Context) {
-	if m.backlog == nil || m.backlog.log == nil {
+	var reads sync.WaitGroup
+	defer reads.Wait()
+	for _, p := range m.probes {
+		reads.Go(func() { p.refresh(ctx) })
+	}
+	if m.backlog == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, staleAfter/2) // Other readings must stay fresh.
-	defer cancel()
 	m.offsets.refresh(ctx)
-	if after, until := m.uncleared(); until > after {
+	if after, until := m.uncleared(); m.backlog.log != nil && until > after {
+		ctx, cancel := context.WithTimeout(ctx, staleAfter/2) // The readings must stay fresh.
+		defer cancel()
 		_, _ = m.clearQuiet(ctx, after, until) // On a failure the batches still count.
 	}
 }

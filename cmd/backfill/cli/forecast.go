@@ -16,13 +16,13 @@ const (
 	minMeasured = 5000
 )
 
-func (c *connected) forecast(ctx context.Context, monitor *lag.Monitor, found checked) (forecast.Forecast, error) {
+func (c *connected) forecast(ctx context.Context, monitor *lag.Monitor, readings []lag.Reading, found checked) (forecast.Forecast, error) {
 	footprint, err := found.work.Footprint(ctx, found.sample.Changes)
 	if err != nil {
 		return forecast.Forecast{}, err
 	}
 	facts := forecast.Facts{Footprint: footprint, Sampled: found.sample.Examined, Wrong: found.sample.Changed,
-		Scanned: found.stored.Cursors[pipeline.PhaseScan].Examined, Readings: monitor.Readings(),
+		Scanned: found.stored.Cursors[pipeline.PhaseScan].Examined, Readings: readings,
 		MaxRate: c.job.Pace.MaxRate, Measured: storedRates(found.stored.Notes[ratesNote])}
 	if kafka := c.job.Guards.Kafka; kafka != nil {
 		facts.Kafka = &forecast.Kafka{Topic: monitor.Topic(), MaxLag: kafka.MaxLag}

@@ -10,6 +10,7 @@ import (
 	"example.com/backfill/internal/database"
 	"example.com/backfill/internal/preflight"
 	"example.com/backfill/internal/report"
+	"example.com/backfill/lag"
 	"example.com/backfill/pipeline"
 )
 
@@ -40,19 +41,21 @@ func (c *connected) plan(ctx context.Context, path string) error {
 	}
 	plan := report.Plan{Type: "plan", Path: path, Job: c.job.Name, Collection: c.collection(), Ready: found.results.Err() == nil,
 		Checks: found.results, Readings: []report.Reading{}}
+	var readings []lag.Reading
 	if found.work != nil {
 		// What earlier runs have left on its way counts against max_lag too.
 		if err := monitor.Restore(found.stored.Account.Ledger, 0); err != nil {
 			return refusedError{err}
 		}
 		monitor.Refresh(ctx)
-		plan.Readings = report.NewReadings(monitor.Readings())
+		readings = monitor.Readings()
+		plan.Readings = report.NewReadings(readings)
 	}
 	if found.sample != nil {
 		plan.Sample = new(c.findings(found.work, found.sample.First(shownSamples)))
 	}
 	if found.sample != nil && plan.Ready {
-		forecast, err := c.forecast(ctx, monitor, found)
+		forecast, err := c.forecast(ctx, monitor, readings, found)
 		if err != nil {
 			return refusedError{fmt.Errorf("reading what the forecast needs: %w", err)}
 		}

@@ -16,7 +16,10 @@ func TestADeadConnectorStopsTheJobThroughKillsUndoAndReset(t *testing.T) {
 	c.relay.Pause()
 	c.writeJob(smallLag, "")
 	for _, verb := range []string{"run", "run", "undo"} {
-		c.heldAtMaxLag(c.Start(verb, "--yes"), noArrivals, c.filled).Says("connector", "writes the collection to", c.topic).Kill()
+		command := c.heldAtMaxLag(c.Start(verb, "--yes"), noArrivals, c.filled).Says("connector", "writes the collection to", c.topic)
+		// plan reads the checkpoint alone. The next test kills a runner that has written more than it saved.
+		testserver.Eventually(t, "the writes to be in the checkpoint", func() bool { return c.Stored().Changed == smallLag })
+		command.Kill()
 		if verb == "run" {
 			c.Do(0, "plan").Says("holds", "500 events, limit 500 events")
 		}
