@@ -81,7 +81,8 @@ func (c *Client) identify(ctx context.Context) error {
 	var build struct {
 		Version string `bson:"version"`
 	}
-	if err := c.Ask(ctx, "admin", bson.D{{Key: "buildInfo", Value: 1}}, &build); err != nil {
+	// Newer servers want a login for this, whose lack preflight explains.
+	if err := c.Ask(ctx, "admin", bson.D{{Key: "buildInfo", Value: 1}}, &build); err != nil && !HasCode(err, CodeUnauthorized) {
 		return err
 	}
 	c.Version = build.Version

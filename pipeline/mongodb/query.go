@@ -64,6 +64,8 @@ func (c *Collection) Records(ctx context.Context, stages []bson.D, maxBytes int)
 	err = c.Each(ctx, c.Database, c.ByID(stages...), func(doc bson.Raw) bool {
 		if cut = bytes >= maxBytes && !Same(doc.Lookup("_id"), docs[len(docs)-1].Lookup("_id")); !cut {
 			docs, bytes = append(docs, doc), bytes+len(doc)
+			// Without shards no _id repeats, so the next document, perhaps a whole reply, need not be seen.
+			cut = bytes >= maxBytes && c.ShardKey == nil
 		}
 		return !cut
 	})

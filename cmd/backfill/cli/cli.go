@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -26,6 +27,9 @@ import (
 func Main(funcs ...transform.Func) {
 	p := &program{funcs: funcs, console: console.New(os.Stdin, os.Stderr)}
 	p.log, p.stdout = p.console.Logger(), p.console.Output(os.Stdout)
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(heapCeiling)
+	}
 	floor := make([]byte, heapFloor)
 	code := p.execute(watchSignals(p.log))
 	runtime.KeepAlive(floor)
@@ -36,6 +40,10 @@ func Main(funcs ...transform.Func) {
 // otherwise run for each one, at a third of the process's time; a higher GOGC would multiply the
 // memory of jobs with large documents.
 const heapFloor = 16 << 20
+
+// heapCeiling is where the collector stops letting the heap double. Only documents of many MiB,
+// each of which is copied several times on its way back to the server, come near it.
+const heapCeiling = 192 << 20
 
 // program is what every verb shares.
 type program struct {
