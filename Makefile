@@ -19,8 +19,9 @@ DEPLOY_TOOLS := $(CACHE)/deploy-tools
 build:
 	go build -o bin/backfill ./cmd/backfill
 
+# Never from the cache, which does not see the program that the end-to-end tests build.
 test:
-	go run ./internal/testserver/withservers go test -race -timeout 20m $(TEST_FLAGS) $(PKG)
+	go run ./internal/testserver/withservers go test -count 1 -race -timeout 20m $(TEST_FLAGS) $(PKG)
 
 test-page:
 	go test -count 1 -tags browser ./internal/statuspage
