@@ -12,6 +12,8 @@ USER_CACHE := $(if $(filter Darwin,$(shell uname)),$(HOME)/Library/Caches,$(or $
 CACHE := $(abspath $(or $(BACKFILL_CACHE),$(USER_CACHE)/backfill))
 LINT_DIR := $(CACHE)/golangci-lint-$(LINT_VERSION)
 LINT := $(LINT_DIR)/bin/golangci-lint
+# One for each checkout: a shared cache replays findings with another's paths, whose nolint lines may be gone.
+export GOLANGCI_LINT_CACHE := $(CACHE)/lint-results/$(firstword $(shell pwd | cksum))
 DEPLOY_TOOLS := $(CACHE)/deploy-tools
 
 .PHONY: generate check-deploy build test test-page test-versions chaos lint demo bench incident
