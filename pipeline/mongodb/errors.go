@@ -27,9 +27,6 @@ var transientCodes = []int{
 	63, 82, 83, 150, 211, 239, 246, 249, 272, 13388, // chunks moved, or the router is out of date
 }
 
-// IsTransientCode reports whether a server's error code is worth a retry.
-func IsTransientCode(code int) bool { return slices.Contains(transientCodes, code) }
-
 // HasCode reports whether err carries one of a server's error codes.
 func HasCode(err error, codes ...int) bool {
 	return slices.ContainsFunc(mongo.ErrorCodes(err), func(code int) bool { return slices.Contains(codes, code) })
