@@ -143,7 +143,10 @@ func (m *mongoDatabase) field(field jobfile.Field) transform.Field {
 
 func (m *mongoDatabase) indexBuilder(spec jobfile.Index) index.Builder {
 	builder := index.Builder{Coll: m.coll, Done: m.opts.OnIndex, Log: m.opts.Log,
-		Spec: index.Spec{Name: spec.Name, Keys: spec.Keys, Options: spec.Options, Query: (*index.Query)(spec.ForQuery)}}
+		Spec: index.Spec{Name: spec.Name, Keys: spec.Keys, Options: spec.Options}}
+	if q := spec.ForQuery; q != nil {
+		builder.Spec.Query = &index.Query{Filter: q.Filter, Sort: q.Sort, Limit: q.Limit}
+	}
 	floor := lag.Floor(m.job.Guards.Database.MinFreeDisk)
 	if floor == (lag.Floor{}) {
 		return builder

@@ -9,10 +9,14 @@ import (
 
 // Job is a checked job file, with defaults filled in and variables expanded.
 type Job struct {
-	Name    string
-	Source  Source
-	State   State
-	Update  *Update // nil in a job that only builds indexes
+	Name   string
+	Source Source
+	State  State
+	// At most one of the next three is set, and none in a job that only builds indexes.
+	Update *Update
+	Purge  *Purge
+	Sync   *Sync
+
 	Indexes []Index
 	Guards  Guards
 	Pace    Pace
@@ -20,11 +24,26 @@ type Job struct {
 
 // Source names the documents that the job works on.
 type Source struct {
+	Engine     Engine
 	URI        Secret
 	Database   string
-	Collection string
-	Filter     bson.Raw // nil: every document
+	Collection string   // on MySQL, the table
+	Filter     bson.Raw // MongoDB; nil: every document
+	Where      string   // MySQL; "": every row
+	// MaxConnections caps those to each server, monitoring included. 0: no cap.
+	MaxConnections int
+	// FromSecondary sends a sync's reads to a secondary.
+	FromSecondary bool
 }
+
+// Engine is the kind of database, told by the URI.
+type Engine string
+
+// MySQL stands for MariaDB too.
+const (
+	MongoDB Engine = "MongoDB"
+	MySQL   Engine = "MySQL"
+)
 
 // Namespace is the collection's full name.
 func (s Source) Namespace() string { return s.Database + "." + s.Collection }
@@ -47,6 +66,70 @@ type Update struct {
 	Journal bool
 }
 
+// Purge says which documents to delete.
+type Purge struct {
+	// By is "_id" for the ObjectId's time, or the path of a date.
+	By string
+	// Exactly one of OlderThan and Before is not zero.
+	OlderThan Age
+	Before    time.Time
+	// SourceZone is the zone of a MySQL DATETIME or DATE column; nil if not declared.
+	SourceZone *time.Location
+	// Archive is an absolute directory; "": `none`.
+	Archive string
+}
+
+// Age is a span of calendar time, such as 2y or 36h.
+type Age struct {
+	Years, Months, Days int
+	Clock               time.Duration
+}
+
+// Sync says what to copy, and where to.
+type Sync struct {
+	To Destination
+	// Fields are in the file's order; nil: the whole document.
+	Fields []SyncField
+	Follow bool
+}
+
+// Destination has exactly one field set.
+type Destination struct {
+	Solr, OpenSearch *Search
+	Kafka            *Topic
+	File             string // absolute
+}
+
+// Search is a Solr collection or an OpenSearch index. It has at most one way to log in.
+type Search struct {
+	URL  Secret
+	Name string
+
+	Username    string
+	Password    Secret
+	BearerToken Secret
+	APIKey      Secret // OpenSearch alone: Elasticsearch's encoded key
+	CAFile      string // absolute, or ""
+}
+
+// Topic is a Kafka topic to write to.
+type Topic struct {
+	Brokers    []string
+	Properties string // as Kafka.Properties
+	Name       string
+}
+
+// SyncField is one entry of `sync.fields`. It has either From or Func.
+type SyncField struct {
+	Name string
+	From string // a path
+	Func string // a Go transform's name
+	// Clean holds "trim", "collapse_space" and "strip_html", in the order to apply them.
+	Clean []string
+	// Flatten turns an object into one field for each leaf, named Name.path.
+	Flatten bool
+}
+
 // FieldKind says where a field's new value comes from.
 type FieldKind string
 
@@ -57,6 +140,7 @@ const (
 	Default FieldKind = "default"
 	Value   FieldKind = "value"
 	Go      FieldKind = "go"
+	SQL     FieldKind = "sql"
 )
 
 // Field is one entry of `update.set`.
@@ -69,6 +153,9 @@ type Field struct {
 	Format string         // DayOf: "", "iso8601", "epoch_seconds" or "epoch_millis"
 	Value  bson.RawValue  // Expr, Default, Value
 	Func   string         // Go: the registered name
+	SQL    string         // SQL
+	// SourceZone is the zone of a MySQL DATETIME that DayOf reads; nil if not declared.
+	SourceZone *time.Location
 }
 
 // Index is one entry of `indexes`.
@@ -81,7 +168,8 @@ type Index struct {
 
 // Query is the query that an index is meant to serve.
 type Query struct {
-	Filter bson.Raw
+	Filter bson.Raw // MongoDB
+	Where  string   // MySQL
 	Sort   bson.Raw // may be nil
 	Limit  int64    // 0: none
 }
@@ -122,6 +210,8 @@ type Database struct {
 	MinFreeDisk       Floor
 	MaxReplicationLag time.Duration // 0: `none`
 	MinOplogHeadroom  float64       // 0.25 for 25%; 0: `none`
+	// Replicas are the URIs of MySQL's; empty: those that the source knows of.
+	Replicas []Secret
 }
 
 // PromQL guards the result of a query. It has at most one way to log in.
