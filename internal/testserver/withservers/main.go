@@ -1,5 +1,5 @@
-// Command withservers runs a command beside one MongoDB and one Kafka, which all
-// the test packages that it runs then share.
+// Command withservers runs a command beside one each of MongoDB, Kafka, MySQL and MariaDB,
+// which all the test packages that it runs then share.
 //
 //	go run ./internal/testserver/withservers go test ./...
 package main
@@ -52,6 +52,14 @@ func runWithServers(cmd *exec.Cmd) (exitCode int, err error) {
 	defer kafka.Stop()
 
 	cmd.Env = append(os.Environ(), testserver.SharedEnv(mongo, kafka)...)
+	for _, mariaDB := range []bool{false, true} {
+		mysql, err := testserver.StartMySQL(ctx, testserver.MySQLOptions{MariaDB: mariaDB})
+		if err != nil {
+			return 0, err
+		}
+		defer mysql.Stop()
+		cmd.Env = append(cmd.Env, mysql.SharedEnv())
+	}
 	return run(cmd, signals)
 }
 
