@@ -11,6 +11,9 @@ import (
 	"example.com/backfill/internal/report"
 )
 
+// JobKey is the attribute that names a log line's job. A terminal shows it before the message.
+const JobKey = "job"
+
 // Logger logs through the console: key=value pairs in a pipe, and sentences on a terminal.
 func (c *Console) Logger() *slog.Logger {
 	if c.terminal {
@@ -40,16 +43,18 @@ func (s sentences) WithGroup(string) slog.Handler { return s }
 
 func (s sentences) Handle(_ context.Context, record slog.Record) error {
 	text := record.Message
-	if record.Level > slog.LevelInfo {
-		text = record.Level.String() + " " + text
-	}
 	var details []string
 	record = record.Clone()
 	record.AddAttrs(s.attrs...)
 	for attr := range record.Attrs {
-		if value := attr.Value.Resolve().String(); value != "" {
+		if value := attr.Value.Resolve().String(); attr.Key == JobKey {
+			text = value + ": " + text
+		} else if value != "" {
 			details = append(details, fmt.Sprintf("%s: %s", attr.Key, value))
 		}
+	}
+	if record.Level > slog.LevelInfo {
+		text = record.Level.String() + " " + text
 	}
 	if details != nil {
 		text += " (" + strings.Join(details, "; ") + ")"

@@ -2,6 +2,7 @@ package console
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -40,16 +41,45 @@ func Every(interval time.Duration, do func()) (stop func()) {
 	}
 }
 
-// ShowProgress draws a bar on a terminal, and elsewhere prints a line now and then.
-func (c *Console) ShowProgress(status func() report.Status) (stop func()) {
-	if !c.terminal {
-		return Every(LineEvery, func() { fmt.Fprintf(c, "time=%s %s\n", time.Now().Format(time.RFC3339), status().Line()) })
+// ShowProgress draws the jobs' bars on a terminal. Elsewhere it prints a line now and then for
+// each job that has not ended.
+func (c *Console) ShowProgress(jobs ...func() report.Status) (stop func()) {
+	read := func() []report.Status {
+		statuses := make([]report.Status, len(jobs))
+		for i, status := range jobs {
+			statuses[i] = status()
+		}
+		return statuses
 	}
-	stopDrawing := Every(redrawEvery, func() { c.setFooter(footer(status(), c.width())) })
+	if !c.terminal {
+		return Every(LineEvery, func() {
+			for _, s := range slices.DeleteFunc(read(), ended) {
+				fmt.Fprintf(c, "time=%s %s\n", time.Now().Format(time.RFC3339), s.Line())
+			}
+		})
+	}
+	stopDrawing := Every(redrawEvery, func() { c.setFooter(footerOf(read(), c.width())) })
 	return func() {
 		stopDrawing()
 		c.setFooter(nil)
 	}
+}
+
+func ended(s report.Status) bool { return !s.Live() && s.State != report.StateNew }
+
+func footerOf(jobs []report.Status, width int) []string {
+	switch {
+	case !slices.ContainsFunc(jobs, func(s report.Status) bool { return !ended(s) }):
+		return nil
+	case len(jobs) == 1:
+		return footer(jobs[0], width)
+	}
+	return roster(jobs)
+}
+
+func bar(percent float64, width int) string {
+	filled := int(percent) * width / 100
+	return fmt.Sprintf("%s%s %3d%%", strings.Repeat("█", filled), strings.Repeat("░", width-filled), int(percent))
 }
 
 func footer(s report.Status, width int) []string {
@@ -59,10 +89,8 @@ func footer(s report.Status, width int) []string {
 	label, blank := fmt.Sprintf("%-8s ", s.Phase), strings.Repeat(" ", 9)
 	var lines []string
 	if s.Done < s.Total {
-		filled := int(s.Percent) * barWidth / 100
 		lines = []string{
-			fmt.Sprintf("%s%s%s %3d%%  %s/s  ETA %s", label, strings.Repeat("█", filled), strings.Repeat("░", barWidth-filled),
-				int(s.Percent), report.Count(int64(s.Rate)), s.ETA()),
+			fmt.Sprintf("%s%s  %s/s  ETA %s", label, bar(s.Percent, barWidth), report.Count(int64(s.Rate)), s.ETA()),
 			fmt.Sprintf("%s%s of %s: %s", blank, report.Count(s.Done), report.Count(s.Total), s.Tally()),
 		}
 	} else {

@@ -1,0 +1,53 @@
+package console
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/mattn/go-runewidth"
+
+	"example.com/backfill/internal/report"
+)
+
+const (
+	rosterBarWidth = 10
+	maxNameWidth   = 28
+)
+
+// roster is the footer of a run of several jobs: a line for each.
+func roster(jobs []report.Status) []string {
+	var more []string
+	if len(jobs) > maxFooterLines {
+		// Those that have ended have printed their summaries.
+		shown := slices.DeleteFunc(slices.Clone(jobs), ended)
+		shown = shown[:min(len(shown), maxFooterLines-1)]
+		jobs, more = shown, []string{fmt.Sprintf("and %d more", len(jobs)-len(shown))}
+	}
+	width := 0
+	for _, s := range jobs {
+		width = min(max(width, runewidth.StringWidth(report.Plain(s.Job))), maxNameWidth)
+	}
+	lines := make([]string, len(jobs))
+	for i, s := range jobs {
+		name := runewidth.FillRight(runewidth.Truncate(report.Plain(s.Job), width, "…"), width)
+		lines[i] = name + "  " + bar(s.Percent, rosterBarWidth) + "  " + report.Plain(doing(s))
+	}
+	return append(lines, more...)
+}
+
+func doing(s report.Status) string {
+	switch {
+	case s.State == report.StateNew:
+		return "starting"
+	case s.State == report.StateRefused:
+		return string(s.State)
+	case ended(s):
+		return fmt.Sprintf("%s: %s", s.State, s.Tally())
+	case len(s.Holds) > 0:
+		return "held by " + s.Holds[0].Guard + ": " + s.Holds[0].Reason
+	case s.Done < s.Total:
+		return fmt.Sprintf("%s  %s/s  ETA %s", s.Phase, report.Count(int64(s.Rate)), s.ETA())
+	}
+	return fmt.Sprintf("%s  %s", s.Phase, cmp.Or(s.Detail, s.Tally()))
+}
