@@ -13,7 +13,6 @@ type block struct {
 	node     *node // nil: the block is absent, or is not a mapping
 	known    []string
 	required []requirement
-	withheld []string // keys that this version does not support
 }
 
 type requirement struct {
@@ -88,9 +87,25 @@ func (b *block) noEffect(when string, keys ...string) {
 	}
 }
 
-// unsupported refuses those of the keys that are present, without calling them misspelt.
-func (b *block) unsupported(keys ...string) {
-	b.withheld = append(b.withheld, keys...)
+// notOffered refuses, if it is present, a key that only the other engine takes.
+func (b *block) notOffered(key, instead string) {
+	if e := b.find(key); e.key != nil {
+		b.parser.refuse(e.key, "%s is not offered on %s; %s", b.nameOf(key), b.parser.engine, instead)
+	}
+}
+
+// oneOf returns the first of the keys that is present, or "", and refuses the others.
+func (b *block) oneOf(keys ...string) (chosen string, value *node) {
+	for _, key := range keys {
+		switch n := b.get(key); {
+		case n == nil:
+		case value != nil:
+			b.parser.refuse(b.find(key).key, "%s has both %s and %s; keep one", cmp.Or(b.node.name, "the job"), chosen, key)
+		default:
+			chosen, value = key, n
+		}
+	}
+	return chosen, value
 }
 
 // close reports unknown and missing keys. A misspelt key is not also reported as missing.
@@ -102,8 +117,6 @@ func (b *block) close() {
 		given[key] = true
 		switch {
 		case slices.Contains(b.known, key):
-		case slices.Contains(b.withheld, key):
-			b.parser.refuse(e.key, "%s is not supported by this version; remove it", b.nameOf(key))
 		case e.value.isEmpty() && strings.Contains(key, ":"):
 			meant, _, _ := strings.Cut(key, ":")
 			given[meant] = true

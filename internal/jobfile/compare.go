@@ -18,8 +18,12 @@ func (j *Job) DiffersAt(other *Job) string {
 		return "source"
 	case j.State != other.State:
 		return "state"
-	case j.Fingerprint() != other.Fingerprint() || switches(j) != switches(other):
-		return "update"
+	case j.action() != other.action(), j.Fingerprint() != other.Fingerprint(), switches(j) != switches(other),
+		j.Purge != nil && j.Purge.Archive != other.Purge.Archive, !reflect.DeepEqual(j.Sync, other.Sync):
+		if j.action() == "indexes" {
+			return other.action()
+		}
+		return j.action()
 	case !reflect.DeepEqual(j.Indexes, other.Indexes):
 		return "indexes"
 	}

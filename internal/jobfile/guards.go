@@ -2,7 +2,6 @@ package jobfile
 
 import (
 	"net"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -21,55 +20,88 @@ const (
 	shortestDelay = time.Second // the resolution of oplog times
 	longestDelay  = 24 * time.Hour
 
-	kafkaFix = "an update needs guards.kafka: give its brokers, topic and max_lag, " +
-		"or write `guards: { kafka: none }` if nothing captures this collection's changes"
+	syncKafkaFix = "a sync to Kafka needs guards.kafka: give the same brokers and topic, and max_lag, " +
+		"or write `guards: { kafka: none }` to write without waiting for consumers"
 )
 
-func (p *parser) guards(n *node, updates, onlyIndexes bool) Guards {
-	b := p.block(n)
-	if updates {
-		b.needOneOf(kafkaFix, "kafka")
+// kafkaFix says how to give guards.kafka, or is "" for a job that can do without.
+func (j *Job) kafkaFix() string {
+	const fix = " needs guards.kafka: give its brokers, topic and max_lag, or write `guards: { kafka: none }` if nothing captures its changes"
+	switch {
+	case j.Update != nil:
+		return "an update" + fix
+	case j.Purge != nil:
+		return "a purge" + fix
+	case j.Sync != nil && j.Sync.To.Kafka != nil:
+		return syncKafkaFix
+	}
+	return ""
+}
+
+func (p *parser) guards(b *block, job *Job, onlyIndexes bool) Guards {
+	if fix := job.kafkaFix(); fix != "" {
+		b.needOneOf(fix, "kafka")
 	}
 	if onlyIndexes {
 		b.noEffect(indexOnly, "max_rejects")
 	}
-	guards := Guards{
-		Kafka:      p.kafka(b.get("kafka"), b.has("connector")),
-		Connector:  p.connector(b),
-		PromQL:     p.promQLs(b.get("promql")),
-		Database:   p.databaseGuard(p.block(b.get("database"))),
-		MaxRejects: p.share(b.get("max_rejects"), defaultMaxRejects),
+	var guards Guards
+	if job.Sync != nil {
+		guards.Kafka = p.syncGuards(b, job.Sync.To)
+	} else {
+		guards.Kafka, guards.Connector = p.captureGuard(b), p.connector(b)
 	}
+	guards.PromQL = p.promQLs(b.get("promql"))
+	guards.Database = p.databaseGuard(p.block(b.get("database")))
+	guards.MaxRejects = p.share(b.get("max_rejects"), defaultMaxRejects)
 	for _, disk := range p.items(b.get("disks")) {
 		guards.Disks = append(guards.Disks, p.disk(p.block(disk)))
 	}
 	return guards
 }
 
-func (p *parser) kafka(n *node, withConnector bool) *Kafka {
-	if n == nil || n.is("none") {
+// captureGuard reads guards.kafka for a topic that a connector fills.
+func (p *parser) captureGuard(guards *block) *Kafka {
+	kafka, b := p.kafka(guards.get("kafka"))
+	if kafka == nil {
 		return nil
+	}
+	kafka.ExpectEvents = p.boolean(b.get("expect_events"), true)
+	if guards.has("connector") && !kafka.ExpectEvents {
+		p.refuse(b.get("expect_events"), "guards.kafka.expect_events is false, but guards.connector times the job's events; remove one of the two")
+	}
+	if p.engine == MySQL {
+		b.notOffered("max_document_size", "remove it, and leave large rows out with source.where")
+	} else {
+		kafka.MaxDocumentSize = p.size(b.get("max_document_size"), defaultDocumentSize)
+	}
+	return kafka
+}
+
+// kafka reads the keys that every kind of job takes, and returns the block for the rest.
+func (p *parser) kafka(n *node) (*Kafka, *block) {
+	if n == nil || n.is("none") {
+		return nil, nil
 	}
 	if n.kind != mapping {
 		p.expected(n, "a block with brokers, topic and max_lag, or none")
-		return nil
+		return nil, nil
 	}
 	b := p.block(n)
-	kafka := &Kafka{
-		Brokers:    p.expandedList(b.need("brokers", "[localhost:9092]"), "each broker as host:port, such as localhost:9092", isHostPort),
+	return &Kafka{
+		Brokers:    p.brokers(b),
 		Properties: p.expandedPath(b.get("properties")),
 		Topic:      p.topic(b.need("topic", "NAME")),
 		Groups: p.expandedList(b.get("groups"), "consumer groups' names, or leave it out to watch every group",
 			func(name string) bool { return !strings.Contains(name, "://") }),
-		MaxLag:          p.count(b.need("max_lag", "50000"), 1, 1e12),
-		MinFreeDisk:     p.floor(b.get("min_free_disk"), Floor{Percent: defaultBrokerFreePct}),
-		ExpectEvents:    p.boolean(b.get("expect_events"), true),
-		MaxDocumentSize: p.size(b.get("max_document_size"), defaultDocumentSize),
-	}
-	if withConnector && !kafka.ExpectEvents {
-		p.refuse(b.get("expect_events"), "guards.kafka.expect_events is false, but guards.connector times the job's events; remove one of the two")
-	}
-	return kafka
+		MaxLag:       p.count(b.need("max_lag", "50000"), 1, 1e12),
+		MinFreeDisk:  p.floor(b.get("min_free_disk"), Floor{Percent: defaultBrokerFreePct}),
+		ExpectEvents: true,
+	}, b
+}
+
+func (p *parser) brokers(b *block) []string {
+	return p.expandedList(b.need("brokers", "[localhost:9092]"), "each broker as host:port, such as localhost:9092", isHostPort)
 }
 
 func (p *parser) connector(guards *block) *Connector {
@@ -106,26 +138,31 @@ func isHostPort(address string) bool {
 var topicPattern = regexp.MustCompile(`^[\w.-]{1,249}$`)
 
 func (p *parser) topic(n *node) string {
-	const want = "one topic's name: letters, digits, dots, underscores and hyphens"
-	topic := p.expanded(n, want)
-	if topic != "" && !topicPattern.MatchString(topic) {
-		p.refuse(n, "%s is %s; write %s", n.name, quote(topic), want)
-	}
-	return topic
+	return p.expandedName(n, "one topic's name: letters, digits, dots, underscores and hyphens", topicPattern.MatchString)
 }
 
 func (p *parser) databaseGuard(b *block) Database {
-	lag, headroom := b.get("max_replication_lag"), b.get("min_oplog_headroom")
+	var guard Database
+	if lag := b.get("max_replication_lag"); lag.is("none") {
+		b.noEffect("beside `max_replication_lag: none`", "replicas")
+	} else {
+		guard.MaxReplicationLag = p.duration(lag, shortestDelay, longestDelay, defaultReplicationLag)
+	}
+	if p.engine == MySQL {
+		if !b.get("min_free_disk").is("none") {
+			b.notOffered("min_free_disk", "the server does not report its free space, so watch it with guards.promql or guards.disks")
+		}
+		b.notOffered("min_oplog_headroom", "remove it, and keep the connector near the binlog's end with guards.connector")
+		guard.Replicas = p.replicas(b.get("replicas"))
+		return guard
+	}
+	b.notOffered("replicas", "the replica set names its own members, so remove it")
+	headroom := b.get("min_oplog_headroom")
 	if parsePercent(headroom.word()) >= 100 {
 		p.expected(headroom, "a percentage between 0% and 100%, or none")
 	}
-	guard := Database{
-		MinFreeDisk:      p.floor(b.get("min_free_disk"), Floor{Percent: defaultDatabaseFreePct}),
-		MinOplogHeadroom: p.share(headroom, defaultOplogHeadroom),
-	}
-	if !lag.is("none") {
-		guard.MaxReplicationLag = p.duration(lag, shortestDelay, longestDelay, defaultReplicationLag)
-	}
+	guard.MinFreeDisk = p.floor(b.get("min_free_disk"), Floor{Percent: defaultDatabaseFreePct})
+	guard.MinOplogHeadroom = p.share(headroom, defaultOplogHeadroom)
 	return guard
 }
 
@@ -136,36 +173,4 @@ func (p *parser) disk(b *block) Disk {
 		p.refuse(minFree, "a disk with min_free: none guards nothing; give a size or a percentage, or remove the disk")
 	}
 	return Disk{Path: path, MinFree: p.floor(minFree, Floor{})}
-}
-
-const wantPath = "a path that is absolute or relative to the job file, without ~"
-
-func (p *parser) localPath(n *node) string {
-	path := p.text(n, wantPath)
-	if strings.Contains(path, "${") {
-		p.expected(n, wantPath)
-	}
-	return p.absolute(n, path)
-}
-
-// expandedPath reads the path of a file of connection settings, or gives "".
-func (p *parser) expandedPath(n *node) string {
-	if path := p.expanded(n, wantPath); path != "" {
-		return p.absolute(n, path)
-	}
-	return ""
-}
-
-func (p *parser) absolute(n *node, path string) string {
-	if strings.ContainsAny(path, "\x00\n") {
-		// It may be the file's content, which is secret.
-		p.refuse(n, "%s is not one line of text; write %s", n.name, wantPath)
-	}
-	if strings.HasPrefix(path, "~") {
-		p.refuse(n, "%s is %s; write %s", n.name, quote(path), wantPath)
-	}
-	if filepath.IsAbs(path) {
-		return filepath.Clean(path)
-	}
-	return filepath.Join(p.dir, path)
 }

@@ -10,7 +10,7 @@ import (
 	"go.mongodb.org/mongo-driver/v2/bson"
 )
 
-// maxIndexes is MongoDB's 64 a collection, less the one on _id.
+// maxIndexes is the 64 that both engines allow, less the primary key.
 const maxIndexes = 63
 
 type optionReader func(*parser, *node) bson.RawValue
@@ -75,24 +75,29 @@ func (p *parser) indexes(n *node, onlyIndexes bool) []Index {
 		p.refuse(n, "indexes is empty and there is no update, so the job does nothing; add `- keys: { field: 1 }`")
 	}
 	if len(items) > maxIndexes {
-		p.refuse(n, "indexes lists %d, and MongoDB allows %d beside the one on _id; list fewer", len(items), maxIndexes)
+		p.refuse(n, "indexes lists %d, and %s allows %d beside the primary key; list fewer", len(items), p.engine, maxIndexes)
 		return nil
+	}
+	read := p.index
+	if p.engine == MySQL {
+		read = p.mysqlIndex
 	}
 	var indexes []Index
 	lineOfName, lineOfIdentity := map[string]int{}, map[string]int{}
 	for _, item := range items {
 		before := len(p.problems)
-		index, identity := p.index(p.block(item))
+		index, identity := read(p.block(item))
 		indexes = append(indexes, index)
 		if index.Keys == nil || len(p.problems) > before {
 			continue
 		}
+		name := p.engine.canonical(index.Name)
 		if line, seen := lineOfIdentity[identity]; seen {
 			p.refuse(item, "this index repeats the one on line %d; remove one", line)
-		} else if line, seen := lineOfName[index.Name]; seen {
+		} else if line, seen := lineOfName[name]; seen {
 			p.refuse(item, "the index on line %d is also named %s; give one of them another `name`", line, quote(index.Name))
 		}
-		lineOfName[index.Name], lineOfIdentity[identity] = item.line, item.line
+		lineOfName[name], lineOfIdentity[identity] = item.line, item.line
 	}
 	return indexes
 }
@@ -190,8 +195,10 @@ func (p *parser) query(n *node) *Query {
 		return nil
 	}
 	b := p.block(n)
+	b.notOffered("where", "write `filter`, with a MongoDB query")
+	b.needOneOf("add `filter: { field: value }`", "filter", "where")
 	return &Query{
-		Filter: p.bsonDocument(b.need("filter", "{ field: value }"), "the query's filter, or {} for none"),
+		Filter: p.bsonDocument(b.get("filter"), "the query's filter, or {} for none"),
 		Sort:   p.sort(b.get("sort")),
 		Limit:  p.count(b.get("limit"), 1, math.MaxInt32),
 	}

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"example.com/backfill/internal/window"
 )
 
 // Job is a checked job file, with defaults filled in and variables expanded.
@@ -151,7 +153,7 @@ type Field struct {
 	From   string         // DayOf: the source's path
 	Zone   *time.Location // DayOf
 	Format string         // DayOf: "", "iso8601", "epoch_seconds" or "epoch_millis"
-	Value  bson.RawValue  // Expr, Default, Value
+	Value  bson.RawValue  // Expr, Default, Value. On MySQL: null, a boolean, an integer, a decimal or text.
 	Func   string         // Go: the registered name
 	SQL    string         // SQL
 	// SourceZone is the zone of a MySQL DATETIME that DayOf reads; nil if not declared.
@@ -246,4 +248,5 @@ type Pace struct {
 	MaxRate   float64
 	BatchSize int
 	Workers   int
+	Windows   window.Schedule // without windows: any time
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 )
 
 // maxListed bounds the lists whose members are compared in pairs.
@@ -54,6 +55,7 @@ func readLimited(path string) ([]byte, error) {
 type parser struct {
 	file, dir string
 	opts      Options
+	engine    Engine // known once the source is read
 	blocks    []*block
 	problems  []Problem
 }
@@ -91,26 +93,60 @@ func (p *parser) root(data []byte) *node {
 }
 
 func (p *parser) job(b *block) *Job {
-	b.unsupported("purge", "sync")
-	b.needOneOf("a job needs `update`, `indexes` or both", "update", "indexes", "purge", "sync")
+	b.needOneOf("a job needs `update`, `purge`, `sync` or `indexes`", "update", "indexes", "purge", "sync")
 	if version := b.need("version", "1"); !version.is("1") && !version.is("1.0") {
 		p.expected(version, "1, the only version that this program reads")
 	}
-	// Judged by what is there, so that a misspelt `update` does not make other settings look idle.
-	onlyIndexes := b.has("indexes") && !b.mentions("update")
+	// Judged by what is there, so that a misspelt action does not make other settings look idle.
+	onlyIndexes := b.has("indexes") && !slices.ContainsFunc(actions, b.mentions)
 
 	job := &Job{Name: p.name(b.need("name", "my-job"))}
 	source := p.block(b.need("source", "{ uri: ..., database: ..., collection: ... }"))
-	job.Source = p.source(source, onlyIndexes)
+	job.Source = p.source(source, onlyIndexes, b.mentions("sync"))
 	job.State = p.state(p.block(b.get("state")), job.Source.Database, source.get("database"))
-	if update := b.get("update"); update != nil {
-		job.Update = p.update(p.block(update), job, source.get("filter"))
-		b.needOneOf(kafkaFix, "guards")
+	p.action(b, job, source.find("filter").value)
+	if indexes := b.get("indexes"); job.Purge == nil && job.Sync == nil {
+		job.Indexes = p.indexes(indexes, onlyIndexes)
+	} else {
+		p.refuse(b.find("indexes").key, "indexes cannot stand beside %s; build them in a job of their own", job.action())
 	}
-	job.Indexes = p.indexes(b.get("indexes"), onlyIndexes)
-	job.Guards = p.guards(b.get("guards"), job.Update != nil, onlyIndexes)
+	if fix := job.kafkaFix(); fix != "" {
+		b.needOneOf(fix, "guards")
+	}
+	job.Guards = p.guards(p.block(b.get("guards")), job, onlyIndexes)
 	job.Pace = p.pace(p.block(b.get("pace")), onlyIndexes)
 	return job
+}
+
+var actions = []string{"update", "purge", "sync"}
+
+// action fills in the job's Update, Purge or Sync.
+func (p *parser) action(b *block, job *Job, filter *node) {
+	switch key, n := b.oneOf(actions...); {
+	case key == "update" && p.engine == MySQL:
+		job.Update = p.mysqlUpdate(p.block(n))
+	case key == "update":
+		job.Update = p.update(p.block(n), job, filter)
+	case key == "purge":
+		job.Purge = p.purge(p.block(n))
+	case key == "sync" && p.engine == MySQL:
+		b.notOffered("sync", "it copies from MongoDB alone")
+	case key == "sync":
+		job.Sync = p.sync(p.block(n))
+	}
+}
+
+// action is the key that says what the job does.
+func (j *Job) action() string {
+	switch {
+	case j.Purge != nil:
+		return "purge"
+	case j.Sync != nil:
+		return "sync"
+	case j.Update != nil:
+		return "update"
+	}
+	return "indexes"
 }
 
 var namePattern = regexp.MustCompile(`^[\w.-]{1,64}$`)
@@ -121,16 +157,4 @@ func (p *parser) name(n *node) string {
 		return ""
 	}
 	return n.word()
-}
-
-func (p *parser) pace(b *block, onlyIndexes bool) Pace {
-	b.unsupported("windows", "timezone")
-	if onlyIndexes {
-		b.noEffect(indexOnly, "max_rate", "batch_size", "workers")
-	}
-	return Pace{
-		MaxRate:   p.rate(b.get("max_rate")),
-		BatchSize: int(p.count(b.get("batch_size"), 1, 100_000)),
-		Workers:   int(p.count(b.get("workers"), 1, 64)),
-	}
 }

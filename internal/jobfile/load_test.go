@@ -52,7 +52,9 @@ func wantProblem(t *testing.T, text, want string) {
 	}
 }
 
-func edit(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(small) }
+func edit(pairs ...string) string { return replace(small, pairs...) }
+
+func replace(text string, pairs ...string) string { return strings.NewReplacer(pairs...).Replace(text) }
 
 func withSet(line string) string { return edit("a: { value: 1 }", line) }
 
@@ -98,9 +100,12 @@ func TestEveryKeyReachesTheJob(t *testing.T) {
 	}
 	wantEqual(t, job.Update.Set[0].Zone.String(), "Asia/Shanghai")
 	wantEqual(t, job, &Job{
-		Name:   "every-key",
-		Source: Source{"mongodb://app:p%40ss@localhost/", "shop", "orders", raw(t, `{"oid": {"$exists": true}}`)},
-		State:  State{"jobs", 2500 * time.Millisecond},
+		Name: "every-key",
+		Source: Source{
+			Engine: MongoDB, URI: "mongodb://app:p%40ss@localhost/", Database: "shop", Collection: "orders",
+			Filter: raw(t, `{"oid": {"$exists": true}}`),
+		},
+		State: State{"jobs", 2500 * time.Millisecond},
 		Update: &Update{
 			Set: []Field{
 				{Path: "meta.day", Kind: DayOf, From: "at", Zone: job.Update.Set[0].Zone, Format: "epoch_millis"},
@@ -114,7 +119,7 @@ func TestEveryKeyReachesTheJob(t *testing.T) {
 		Indexes: []Index{
 			{
 				Name: "oid_1_meta.day_-1", Keys: raw(t, `{"oid": 1, "meta.day": -1}`), Options: raw(t, `{"unique": true}`),
-				ForQuery: &Query{raw(t, `{"oid": "x"}`), raw(t, `{"meta.day": -1}`), 1000},
+				ForQuery: &Query{Filter: raw(t, `{"oid": "x"}`), Sort: raw(t, `{"meta.day": -1}`), Limit: 1000},
 			},
 			{Name: "words", Keys: raw(t, `{"$**": "text"}`), Options: raw(t, `{"weights": {"title": 5}}`)},
 		},
@@ -137,7 +142,7 @@ func TestEveryKeyReachesTheJob(t *testing.T) {
 			Disks:      []Disk{{disk, Floor{Bytes: 20 << 30}}},
 			MaxRejects: 0.5,
 		},
-		Pace: Pace{0.5, 500, 4},
+		Pace: Pace{MaxRate: 0.5, BatchSize: 500, Workers: 4},
 	})
 }
 
@@ -152,7 +157,7 @@ func TestDefaults(t *testing.T) {
 			Brokers: []string{"localhost:9092"}, Topic: "t", MaxLag: 9, MinFreeDisk: Floor{Percent: 15},
 			ExpectEvents: true, MaxDocumentSize: 300 << 10,
 		},
-		Database:   Database{Floor{Percent: 10}, 10 * time.Second, 0.25},
+		Database:   Database{Floor{Percent: 10}, 10 * time.Second, 0.25, nil},
 		MaxRejects: 0.9,
 	})
 	wantEqual(t, mustParse(t, indexesOnly("[{ keys: { a: 1 } }]")).Update, nil)
@@ -267,16 +272,6 @@ func TestBadIndexesAreRefusedWithAFix(t *testing.T) {
 		wantProblem(t, indexesOnly(indexes), want)
 	}
 	wantProblem(t, withFilter(indexesOnly("[{ keys: { a: 1 } }]"), "{ a: 1 }"), "source.filter has no effect")
-}
-
-func TestFeaturesThatThisVersionLacksAreRefusedByName(t *testing.T) {
-	for _, text := range []string{
-		small + "purge: {}", small + "sync: {}", small + "pace: { windows: [] }", small + "pace: { timezone: UTC }",
-		withSet("a: { sql: b }"),
-		edit("collection", "table"), edit("orders", "orders\n  where: a"), edit("mongodb:", "mysql:"),
-	} {
-		wantProblem(t, text, "not supported by this version")
-	}
 }
 
 func TestLoadNamesAFileThatItCannotUse(t *testing.T) {

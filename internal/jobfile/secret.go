@@ -31,7 +31,7 @@ func (Secret) MarshalJSON() ([]byte, error) { return []byte(`"` + hidden + `"`),
 
 var (
 	uriPassword = regexp.MustCompile(`^[^/]*//[^:@/]*:([^@/]*)@`)
-	urlPassword = regexp.MustCompile(`^[^/]*//[^:/]*:([^/]*)@`) // HTTP clients allow a bare @ in it
+	urlPassword = regexp.MustCompile(`^[^/]*//[^:/]*:([^/]*)@`) // net/url allows a bare @ in it
 	// Such as tlsCertificateKeyFilePassword=..., and AWS_SESSION_TOKEN:... in authMechanismProperties.
 	secretOption   = regexp.MustCompile(`(?i)[?&;](?:\w*password|authMechanismProperties)=([^&;]*)`)
 	shortWord      = regexp.MustCompile(`^\w{1,6}$`)
@@ -41,11 +41,9 @@ var (
 // Redact removes the job's passwords, tokens and secret URI options from text, whether
 // they stand there as written, percent-decoded or quoted.
 func (j *Job) Redact(text string) string {
-	secrets := j.Guards.secrets()
-	for _, pattern := range []*regexp.Regexp{uriPassword, secretOption, secretProperty} {
-		for _, match := range pattern.FindAllStringSubmatch(j.Source.URI.Reveal(), -1) {
-			secrets = append(secrets, spellings(match[1])...)
-		}
+	secrets := slices.Concat(uriSecrets(j.Source.URI), j.Guards.secrets())
+	if j.Sync != nil {
+		secrets = slices.Concat(secrets, j.Sync.To.Solr.secrets(), j.Sync.To.OpenSearch.secrets())
 	}
 	// Longest first, or a secret that starts with another would be left half shown.
 	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
@@ -64,10 +62,31 @@ func (j *Job) Redact(text string) string {
 	return regexp.MustCompile(strings.Join(patterns, "|")).ReplaceAllLiteralString(text, hidden)
 }
 
+// uriSecrets finds those in a database's URI.
+func uriSecrets(uri Secret) []string {
+	var secrets []string
+	for _, pattern := range []*regexp.Regexp{uriPassword, urlPassword, secretOption, secretProperty} {
+		for _, match := range pattern.FindAllStringSubmatch(uri.Reveal(), -1) {
+			secrets = append(secrets, spellings(match[1])...)
+		}
+	}
+	return secrets
+}
+
+func (s *Search) secrets() []string {
+	if s == nil {
+		return nil
+	}
+	return slices.Concat(loginSecrets(s.Username, s.Password.Reveal()), spellings(s.BearerToken.Reveal()), spellings(s.APIKey.Reveal()))
+}
+
 func (g Guards) secrets() []string {
 	var secrets []string
 	if g.Connector != nil {
 		secrets = urlSecrets(g.Connector.URL)
+	}
+	for _, replica := range g.Database.Replicas {
+		secrets = append(secrets, uriSecrets(replica)...)
 	}
 	for _, guard := range g.PromQL {
 		secrets = slices.Concat(secrets, urlSecrets(guard.URL),

@@ -17,36 +17,66 @@ const (
 	defaultStateDatabase = "backfill"
 	shortestLease        = 2 * time.Second
 	longestLease         = 15 * time.Second
+
+	fewestConnections = 3
+	mostConnections   = 10_000
 )
 
-func (p *parser) source(b *block, onlyIndexes bool) Source {
-	b.unsupported("table", "where")
-	b.needOneOf("add `collection: NAME`", "collection", "table")
+func (p *parser) source(b *block, onlyIndexes, syncs bool) Source {
+	uri := Secret(p.expanded(b.need("uri", "${MONGODB_URI}"), "a mongodb://, mongodb+srv:// or mysql:// URI"))
+	p.engine = engineOf(uri.Reveal(), b)
+	var source Source
+	if p.engine == MySQL {
+		source = p.mysqlSource(b, uri)
+	} else {
+		source = p.mongoSource(b, uri, syncs)
+	}
+	source.Engine, source.URI = p.engine, uri
+	source.MaxConnections = int(p.count(b.get("max_connections"), fewestConnections, mostConnections))
 	if onlyIndexes {
 		b.noEffect(indexOnly+" (an index takes partialFilterExpression)", "filter")
+		b.noEffect(indexOnly, "where")
 	}
+	return source
+}
+
+// engineOf goes by the other keys where the URI does not tell, so that one unset variable is one problem.
+func engineOf(uri string, source *block) Engine {
+	if !strings.HasPrefix(strings.ToLower(uri), "mongodb") && (mysqlScheme.MatchString(uri) || source.has("table")) {
+		return MySQL
+	}
+	return MongoDB
+}
+
+func (p *parser) mongoSource(b *block, uri Secret, syncs bool) Source {
+	b.notOffered("table", "write `collection`")
+	b.notOffered("where", "write `filter`, with a MongoDB query")
+	b.needOneOf("add `collection: NAME`", "collection", "table")
+	if !syncs {
+		b.noEffect("except in a sync, since other jobs must read the primary", "read_from")
+	}
+	p.checkMongoURI(b, uri.Reveal())
 	return Source{
-		URI:        p.uri(b.need("uri", "${MONGODB_URI}")),
-		Database:   p.database(b.need("database", "NAME")),
-		Collection: p.collection(b.get("collection")),
-		Filter:     p.filter(b.get("filter")),
+		Database:      p.database(b.need("database", "NAME")),
+		Collection:    p.collection(b.get("collection")),
+		Filter:        p.filter(b.get("filter")),
+		FromSecondary: p.choice(b.get("read_from"), "primary", "secondary") == "secondary",
 	}
 }
 
-func (p *parser) uri(n *node) Secret {
-	uri := p.expanded(n, "a mongodb:// or mongodb+srv:// URI")
-	switch {
-	case uri == "":
-	case strings.HasPrefix(strings.ToLower(uri), "mysql://"):
-		p.refuse(n, "MySQL is not supported by this version; %s must be a mongodb:// or mongodb+srv:// URI", n.name)
-	default:
-		// The driver's parse errors hold no part of the URI.
-		if _, err := connstring.Parse(withoutSRV(uri)); err != nil {
-			p.refuse(n, "%s is not valid (%v); write mongodb://user:password@host:27017/?option=value, "+
-				"with any of : / ? # [ ] @ %% in the user or password percent-encoded", n.name, err)
-		}
+func (p *parser) checkMongoURI(source *block, uri string) {
+	if uri == "" {
+		return
 	}
-	return Secret(uri)
+	// The driver's parse errors hold no part of the URI.
+	parsed, err := connstring.Parse(withoutSRV(uri))
+	if err != nil {
+		p.refuse(source.get("uri"), "source.uri is not valid (%v); write mongodb://user:password@host:27017/?option=value, "+
+			"with any of : / ? # [ ] @ %% in the user or password percent-encoded", err)
+	} else if parsed.MaxPoolSizeSet || parsed.MinPoolSizeSet {
+		p.refuse(source.find("max_connections").key, "source.max_connections sizes the connection pool, "+
+			"and so does maxPoolSize or minPoolSize in source.uri; remove those from the URI, or remove this line")
+	}
 }
 
 var srvOption = regexp.MustCompile(`(?i)([?&;])srv\w+=`)
@@ -61,21 +91,23 @@ func withoutSRV(uri string) string {
 }
 
 func (p *parser) database(n *node) string {
-	const want = `a database's name: up to 63 bytes, with no space and none of / \ . " $`
-	name := p.expanded(n, want)
-	if len(name) > 63 || strings.ContainsAny(name, "/\\. \"$\x00") {
-		p.refuse(n, "%s is %s; write %s", n.name, quote(name), want)
+	if p.engine == MySQL {
+		return p.identifier(n, "a database's")
 	}
-	return name
+	const want = `a database's name: up to 63 bytes, with no space and none of / \ . " $`
+	return p.expandedName(n, want, func(name string) bool { return len(name) <= 63 && !strings.ContainsAny(name, "/\\. \"$\x00") })
 }
 
 func (p *parser) collection(n *node) string {
 	const want = "a collection's name: up to 255 bytes, without $"
-	name := p.expanded(n, want)
-	if len(name) > 255 || strings.ContainsAny(name, "$\x00") || strings.Contains(name, "://") {
-		p.refuse(n, "%s is %s; write %s", n.name, quote(name), want)
-	}
-	return name
+	return p.expandedName(n, want, func(name string) bool {
+		return len(name) <= 255 && !strings.ContainsAny(name, "$\x00") && !strings.Contains(name, "://")
+	})
+}
+
+var systemDatabases = map[Engine][]string{
+	MongoDB: {"admin", "local", "config"},
+	MySQL:   {"mysql", "sys", "information_schema", "performance_schema"},
 }
 
 func (p *parser) state(b *block, sourceDatabase string, sourceNode *node) State {
@@ -84,10 +116,10 @@ func (p *parser) state(b *block, sourceDatabase string, sourceNode *node) State 
 		Database: cmp.Or(p.database(n), defaultStateDatabase),
 		Lease:    p.duration(b.get("lease"), shortestLease, longestLease, longestLease),
 	}
-	if slices.Contains([]string{"admin", "local", "config"}, strings.ToLower(state.Database)) {
-		p.refuse(n, "state.database is %s, which MongoDB keeps for itself; name another, such as %s", quote(state.Database), defaultStateDatabase)
+	if slices.Contains(systemDatabases[p.engine], strings.ToLower(state.Database)) {
+		p.refuse(n, "state.database is %s, which %s keeps for itself; name another, such as %s", quote(state.Database), p.engine, defaultStateDatabase)
 	}
-	// MongoDB does not allow two databases whose names differ only in case.
+	// MongoDB does not allow two databases whose names differ only in case, nor does MySQL on some systems.
 	if strings.EqualFold(state.Database, sourceDatabase) {
 		p.refuse(cmp.Or(n, sourceNode), "the job's state would be kept in the source database %s, where a connector could capture it; "+
 			"set state.database to another", quote(sourceDatabase))

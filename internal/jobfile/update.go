@@ -1,16 +1,10 @@
 package jobfile
 
 import (
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
-
-	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"example.com/backfill/internal/mql"
-	"example.com/backfill/internal/zone"
 )
 
 // target is a path that the job sets or unsets, and where the file says so.
@@ -30,7 +24,7 @@ func (p *parser) update(b *block, job *Job, filter *node) *Update {
 	if u.Follow && !u.CatchUp {
 		p.refuse(b.get("follow"), "update.follow keeps catching up, so it needs catch_up; remove `catch_up: false` or `follow: true`")
 	}
-	fields, removals := p.setEntries(set), p.items(unset)
+	fields, removals := p.namedEntries(set, setExample), p.items(unset)
 	if len(fields)+len(removals) > maxListed {
 		p.refuse(b.node, "update changes more than %d fields; split the job", maxListed)
 		return u
@@ -61,12 +55,15 @@ func (p *parser) update(b *block, job *Job, filter *node) *Update {
 	return u
 }
 
-func (p *parser) setEntries(n *node) []entry {
+const setExample = "`priority: { default: normal }`"
+
+// namedEntries opens a mapping whose keys are the user's own fields.
+func (p *parser) namedEntries(n *node, example string) []entry {
 	if n == nil || n.isNull() {
 		return nil
 	}
 	if n.kind != mapping {
-		p.expected(n, "a block with one line for each field, such as `priority: { default: normal }`")
+		p.expected(n, "a block with one line for each field, such as "+example)
 	}
 	for _, e := range n.entries {
 		e.key.name = "a field in " + n.name
@@ -113,82 +110,5 @@ func (p *parser) checkedPath(n *node, path string) string {
 	default:
 		return path
 	}
-	return ""
-}
-
-func (p *parser) field(e entry) Field {
-	field := Field{Path: p.fieldPath(e.key)}
-	if e.value.kind != mapping || isTyped(e.value) {
-		p.expected(e.value, "{ value: ... } for a constant, or one of default, expr, day_of and go")
-		return field
-	}
-	b := p.block(e.value)
-	b.unsupported("sql")
-	b.needOneOf("give the field one of value, default, expr, day_of and go", "value", "default", "expr", "day_of", "go", "sql")
-	var operand *node
-	for _, kind := range []FieldKind{DayOf, Expr, Default, Value, Go} {
-		switch n := b.get(string(kind)); {
-		case n == nil:
-		case operand != nil:
-			p.refuse(b.find(string(kind)).key, "%s has both %s and %s; keep one", e.value.name, field.Kind, kind)
-		default:
-			field.Kind, operand = kind, n
-		}
-	}
-	timezone, format := b.get("timezone"), b.get("format")
-	if operand != nil && field.Kind != DayOf {
-		b.noEffect("beside "+string(field.Kind), "timezone", "format")
-	}
-	switch field.Kind {
-	case DayOf:
-		b.needOneOf("the day depends on the zone, so add `timezone: Asia/Shanghai`, UTC or another", "timezone")
-		field.From = p.fieldPath(operand)
-		field.Zone = p.zone(timezone)
-		field.Format = p.choice(format, "iso8601", "epoch_seconds", "epoch_millis")
-	case Expr:
-		field.Value = p.expr(operand)
-	case Default, Value:
-		field.Value = p.data(operand)
-	case Go:
-		field.Func = p.goFunc(operand)
-	}
-	return field
-}
-
-func (p *parser) zone(n *node) *time.Location {
-	name := p.text(n, "a zone such as Asia/Shanghai, UTC or +08:00")
-	if name == "" {
-		return nil
-	}
-	location, err := zone.Load(name)
-	if err != nil {
-		p.refuse(n, "%v", err)
-	}
-	return location
-}
-
-var infixOperator = regexp.MustCompile(` [-+*/] |[+*]|.[^$]\$`)
-
-// expr refuses formulas such as `price * 2` and `$price * 2`. MongoDB would
-// store the first as text, and read the second as the name of a missing field.
-func (p *parser) expr(n *node) bson.RawValue {
-	value := p.bsonValue(n)
-	if text, ok := value.StringValueOK(); ok && (!strings.HasPrefix(text, "$") || infixOperator.MatchString(text)) {
-		p.refuse(n, "%s is %s, which is not a field or an operator; write $field, an expression such as "+
-			"{ $multiply: [$price, 2] }, or `value` for plain text", n.name, quote(text))
-	}
-	return value
-}
-
-func (p *parser) goFunc(n *node) string {
-	name := p.text(n, "the name of a Go transform")
-	if _, built := p.opts.GoFuncs[name]; built {
-		return name
-	}
-	hint := ""
-	if len(p.opts.GoFuncs) > 0 {
-		hint = "; " + suggest(name, slices.Sorted(maps.Keys(p.opts.GoFuncs)))
-	}
-	p.refuse(n, "the Go transform %s needs a binary built with that transform (see docs/go-transform.md)%s", quote(name), hint)
 	return ""
 }

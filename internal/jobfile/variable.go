@@ -43,6 +43,15 @@ func (p *parser) expanded(n *node, want string) string {
 	return text
 }
 
+// expandedName is expanded for a name, which a message may show. Valid is never given "".
+func (p *parser) expandedName(n *node, want string, valid func(string) bool) string {
+	name := p.expanded(n, want)
+	if name != "" && !valid(name) {
+		p.refuse(n, "%s is %s; write %s", n.name, quote(name), want)
+	}
+	return name
+}
+
 // expandedList reads a list of connection settings, in which commas also part the members.
 func (p *parser) expandedList(n *node, want string, valid func(string) bool) []string {
 	items := p.items(n)
