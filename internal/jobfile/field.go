@@ -51,6 +51,9 @@ func (p *parser) columnField(e entry) Field {
 		field.From = p.column(operand)
 		field.SourceZone = p.zone(b.get("source_timezone"))
 	case SQL:
+		if operand.is("null") {
+			p.refuse(operand, "%s is YAML's null; write `value: null` to store NULL", operand.name)
+		}
 		field.SQL = p.sql(operand, "an SQL expression such as price * quantity")
 	case Default, Value:
 		field.Value = p.columnValue(operand)
@@ -88,9 +91,13 @@ func (p *parser) dayZone(b *block, kind FieldKind, option string) *time.Location
 }
 
 func (p *parser) zone(n *node) *time.Location {
-	name := p.text(n, "a zone such as Asia/Shanghai, UTC or +08:00")
+	const want = "a zone such as Asia/Shanghai, UTC or +08:00"
+	name := p.text(n, want)
 	if name == "" {
 		return nil
+	}
+	if strings.ContainsAny(name, "@$") { // Load would repeat a misplaced URI, and knows nothing of variables
+		p.expected(n, want)
 	}
 	location, err := zone.Load(name)
 	if err != nil {

@@ -43,9 +43,9 @@ func TestAMySQLJobReachesTheJob(t *testing.T) {
 }
 
 func TestColumnsAreNotPaths(t *testing.T) {
-	job := mustParse(t, toMySQL(withSet("_id: { value: 1 }\n    a: { sql: a + 1 }\n    a.b: { sql: null }\n    $c: { value: 1 }")))
+	job := mustParse(t, toMySQL(withSet("_id: { value: 1 }\n    a: { sql: a + 1 }\n    a.b: { sql: c }\n    $c: { value: 1 }")))
 	wantEqual(t, len(job.Update.Set), 4)
-	wantEqual(t, job.Update.Set[2], Field{Path: "a.b", Kind: SQL, SQL: "NULL"})
+	wantEqual(t, job.Update.Set[2], Field{Path: "a.b", Kind: SQL, SQL: "c"})
 }
 
 func TestAColumnsValueKeepsItsDigits(t *testing.T) {
@@ -125,6 +125,8 @@ func TestBadMySQLJobsAreRefusedWithAFix(t *testing.T) {
 		{withSet("a: { default: null }"), "NULL already"},
 		{withSet("a: { value: 1, source_timezone: UTC }"), "no effect beside value"},
 		{withSet("a: { sql: b; }"), "a semicolon"},
+		{withSet("a: { sql: NULL }"), "write `value: null`"},
+		{edit("orders", "orders\n  where: null"), "leave it out for every row"},
 		{withSet(""), "changes nothing"},
 		{indexesOnly("[{ keys: { a: text } }]"), "1 for ascending"},
 		{indexesOnly("[{ keys: { a: 1, A: 1 } }]"), "same column"},
@@ -151,6 +153,7 @@ func TestMySQLPasswordsStayHidden(t *testing.T) {
 	for _, text := range []string{
 		small + "  database: { replicas: " + uri + " }", edit("orders", "orders\n  where: "+uri[:len(uri)-1]+`;"`),
 		edit("shop", uri), small + "pace: { timezone: UTC, windows: " + uri + " }",
+		withSet("a: { day_of: t, timezone: " + uri + " }"),
 	} {
 		if _, err := parse(toMySQL(text)); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v for:\n%s", err, text)

@@ -1,9 +1,11 @@
 package jobfile
 
 import (
+	"encoding/json"
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -27,6 +29,14 @@ func validate(t *testing.T, schema *jsonschema.Schema, text string) error {
 	if err := yaml.Unmarshal([]byte(text), &doc); err != nil {
 		t.Fatal(err)
 	}
+	// By way of JSON, where a YAML timestamp is text, as it is to an editor.
+	asJSON, err := json.Marshal(doc)
+	if err == nil {
+		err = json.Unmarshal(asJSON, &doc)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
 	return schema.Validate(doc)
 }
 
@@ -44,6 +54,9 @@ func TestShippedJobsLoadAndFitTheSchema(t *testing.T) {
 	mustParse(t, Starter())
 
 	t.Setenv("KAFKA_BROKERS", "localhost:9092")
+	t.Setenv("MYSQL_URI", "mysql://app@localhost")
+	t.Setenv("SOLR_URL", "http://localhost:8983/solr")
+	t.Setenv("OPENSEARCH_URL", "http://localhost:9200")
 	paths, err := filepath.Glob("../../configs/*.yaml")
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("found no configs: %v", err)
@@ -61,7 +74,11 @@ func TestShippedJobsLoadAndFitTheSchema(t *testing.T) {
 
 func TestSchemaRefusesCommonMistakes(t *testing.T) {
 	schema := compileSchema(t)
-	for _, text := range []string{small + "pase: {}", edit("kafka: none", "max_rejects: none"), withSet("a: { day_of: t }"), withKafka("max_lag: 0")} {
+	for _, text := range []string{
+		small + "pase: {}", edit("kafka: none", "max_rejects: none"), withSet("a: { day_of: t }"), withKafka("max_lag: 0"),
+		purgeWith(""), replace(smallPurge, "kafka: none", "max_rejects: none"), smallPurge + "indexes: []", small + "pace: { timezone: UTC }",
+		syncTo(toSolr + ", " + toFile), syncFields("{ a: { clean: [strip] } }"), toMySQL(withFilter(small, "{}")),
+	} {
 		if validate(t, schema, text) == nil {
 			t.Errorf("the schema accepts:\n%s", text)
 		}
@@ -86,27 +103,50 @@ func collectKeys(s *jsonschema.Schema, name string, keys map[string][]string) {
 	}
 }
 
-func TestSchemaAndManualHaveTheParsersKeys(t *testing.T) {
+// Each engine and each action reads its own keys, so it takes all of these to meet every one.
+func sampleJobs(t *testing.T) []string {
+	t.Helper()
 	t.Setenv("PASSWORD", "x")
 	t.Setenv("BROKERS", "localhost:9092")
-	p := parser{opts: testOptions}
-	if _, err := p.parse([]byte(readFile(t, "testdata/every-key.yaml"))); err != nil {
-		t.Fatal(err)
+	jobs := []string{syncTo(toSolr), syncTo(toFile), guardedTopic("topic: pages"), toMySQL(purgeWith("before: 2024-01-01T00:00:00Z"))}
+	for _, name := range []string{"purge", "sync", "mysql"} {
+		jobs = append(jobs, readFile(t, "testdata/"+name+".yaml"))
 	}
-	manual := readFile(t, "../../docs/job-file.md")
-	inParser, inSchema := map[string][]string{}, map[string][]string{}
-	for _, b := range p.blocks {
-		name := b.node.name
-		if strings.HasPrefix(name, "update.set.") {
-			name = "update.set.*"
+	return jobs
+}
+
+func TestSchemaTakesEveryKindOfJob(t *testing.T) {
+	schema := compileSchema(t)
+	for _, text := range sampleJobs(t) {
+		if err := validate(t, schema, text); err != nil {
+			t.Errorf("%v\nin:\n%s", err, text)
 		}
-		inParser[name] = slices.Sorted(slices.Values(b.known))
-		for _, key := range b.known {
-			if !strings.Contains(manual, key+"`") {
-				t.Errorf("the manual lacks %s", b.nameOf(key))
-			}
+	}
+}
+
+var usersOwnKey = regexp.MustCompile(`^(update\.set|sync\.fields)\..*`)
+
+func TestSchemaAndManualHaveTheParsersKeys(t *testing.T) {
+	inParser, inSchema := map[string][]string{}, map[string][]string{}
+	for _, text := range append(sampleJobs(t), readFile(t, "testdata/every-key.yaml")) {
+		p := parser{opts: testOptions}
+		if _, err := p.parse([]byte(text)); err != nil {
+			t.Fatal(err)
+		}
+		for _, b := range p.blocks {
+			name := usersOwnKey.ReplaceAllString(b.node.name, "$1.*")
+			inParser[name] = slices.Compact(slices.Sorted(slices.Values(slices.Concat(inParser[name], b.known))))
 		}
 	}
 	collectKeys(compileSchema(t), "", inSchema)
 	wantEqual(t, inSchema, inParser)
+
+	manual := readFile(t, "../../docs/job-file.md")
+	for name, keys := range inParser {
+		for _, key := range keys {
+			if !strings.Contains(manual, key+"`") {
+				t.Errorf("the manual lacks %s in %s", key, name)
+			}
+		}
+	}
 }

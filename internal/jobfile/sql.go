@@ -9,9 +9,6 @@ var leadingKeyword = regexp.MustCompile(`(?i)^where\s`)
 
 // sql reads the user's own SQL. It refuses only what cannot be one expression; the server judges the rest.
 func (p *parser) sql(n *node, want string) string {
-	if n.is("null") {
-		return "NULL"
-	}
 	text := p.text(n, want)
 	if leadingKeyword.MatchString(text) {
 		p.expected(n, "the condition alone, without the word WHERE")

@@ -1,6 +1,7 @@
 # Edit this job, then: backfill plan job.yaml    (writes nothing)
 #                      backfill run job.yaml --max-docs 100
-# docs/job-file.md describes every key.
+# docs/job-file.md describes every key. To delete old documents, see docs/purge.md;
+# to copy them to Solr, OpenSearch, Kafka or a file, docs/sync.md; for MySQL, docs/mysql.md.
 version: 1
 name: add-created-day # names the checkpoint and labels the metrics
 
@@ -33,3 +34,5 @@ guards:
 
 # pace:
 #   max_rate: 5000 # documents a second
+#   windows: ["03:00-07:00"] # work only at these times
+#   timezone: UTC
