@@ -24,7 +24,7 @@ archives:
       - deploy/prometheus/*
       - deploy/grafana/dashboards/*
       - deploy/grafana/provisioning/**/*
-      - deploy/kubernetes/job.yaml
+      - deploy/kubernetes/*.yaml
       - deploy/systemd/*
 
 nfpms:
@@ -35,7 +35,7 @@ nfpms:
     section: database
     recommends: [ca-certificates]
     contents:
-      - { src: deploy/systemd/backfill@.service, dst: /usr/lib/systemd/system/backfill@.service }
+      - { src: deploy/systemd/*, dst: /usr/lib/systemd/system/ }
       - { src: configs/job.schema.json, dst: /usr/share/backfill/job.schema.json }
       - { src: LICENSE, dst: /usr/share/doc/backfill/copyright }
       - { src: docs/*.md, dst: /usr/share/doc/backfill/ }

@@ -31,11 +31,16 @@ reaches kafka-operators,on-call alertname=BackfillBrokerDiskLow severity=critica
 
 echo "== systemd"
 # It wants the program to exist, and only warns of a line that it cannot parse.
-sed 's|/usr/bin/backfill|/bin/true|' systemd/backfill@.service >"$work/backfill@.service"
-if ! said=$(systemd-analyze verify "$work/backfill@job.service" 2>&1) || [ -n "$said" ]; then
-	echo "$said" >&2
-	exit 1
-fi
+for unit in systemd/*; do
+	sed 's|/usr/bin/backfill|/bin/true|' "$unit" >"$work/${unit#systemd/}"
+done
+for unit in systemd/*; do
+	instance=$(basename "$unit" | sed 's/@/@job/')
+	if ! said=$(systemd-analyze verify "$work/$instance" 2>&1) || [ -n "$said" ]; then
+		echo "$said" >&2
+		exit 1
+	fi
+done
 
 echo "== Kubernetes"
 kubernetes/check.sh

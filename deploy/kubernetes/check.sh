@@ -1,8 +1,8 @@
 #!/bin/sh
-# Gives job.yaml to a real API server and Job controller. There is no kubelet, so the
-# script ends each pod itself, and sees what the controller makes of the exit code.
+# Gives job.yaml and cronjob.yaml to a real API server and its controllers. There is no kubelet,
+# so the script ends each pod itself, and sees what the controllers make of the exit code.
 set -eu
-manifest=$(cd "$(dirname "$0")" && pwd)/job.yaml
+manifests=$(cd "$(dirname "$0")" && pwd)
 port=${CHECK_PORT:-26440} # and the two after it
 work=$(mktemp -d)
 pids=
@@ -48,35 +48,55 @@ clusters: [{ name: check, cluster: { server: "https://127.0.0.1:$port", certific
 users: [{ name: check, user: { token: "$token" } }]
 EOF
 await kubectl get --raw /readyz
-start kube-controller-manager --kubeconfig "$KUBECONFIG" --controllers job --leader-elect=false --secure-port 0
+start kube-controller-manager --kubeconfig "$KUBECONFIG" --controllers job,cronjob --leader-elect=false --secure-port 0
 await kubectl label namespace default pod-security.kubernetes.io/enforce=restricted
 
 has_pods() { [ "$(kubectl get pods --selector "job-name=$1" --output name | wc -l)" -eq "$2" ]; }
 job_has() { [ "$(kubectl get job "$1" --output "jsonpath={$2}")" = "$3" ]; }
 
+end_pod() {
+	await has_pods "$1" 1
+	kubectl patch "$(kubectl get pods --selector "job-name=$1" --output name)" --subresource status --patch \
+		"status: { phase: Failed, containerStatuses: [{ name: backfill, state: { terminated: { exitCode: $2 } } }] }"
+}
+
+# A copy that is due every minute runs beside the other checks.
+sed 's/purge-logs/often/; s/"0 3 /"* * /' "$manifests/cronjob.yaml" | kubectl create --validate=strict --filename -
+kubectl create --validate=strict --filename "$manifests/cronjob.yaml"
+
 failing="2 3 4 10" ignored="130 143" counted="1 11 137"
 for code in $failing $ignored $counted; do
-	sed "s/work-order-day/exit-$code/" "$manifest"
-	echo ---
-done | kubectl create --validate=strict --filename -
-
-for code in $failing $ignored $counted; do
-	await has_pods "exit-$code" 1
-	kubectl patch "$(kubectl get pods --selector "job-name=exit-$code" --output name)" --subresource status --patch \
-		"status: { phase: Failed, containerStatuses: [{ name: backfill, state: { terminated: { exitCode: $code } } }] }"
+	sed "s/work-order-day/once-$code/" "$manifests/job.yaml" | kubectl create --validate=strict --filename -
+	kubectl create job "nightly-$code" --from cronjob/purge-logs
+	end_pod "once-$code" "$code"
+	end_pod "nightly-$code" "$code"
 done
 
-for code in $failing; do
-	await job_has "exit-$code" '.status.conditions[?(@.type=="Failed")].reason' PodFailurePolicy
-	echo "exit $code fails the Job"
+for kind in once nightly; do
+	for code in $failing; do
+		await job_has "$kind-$code" '.status.conditions[?(@.type=="Failed")].reason' PodFailurePolicy
+		echo "$kind: exit $code fails the Job"
+	done
+	for code in $counted; do
+		await has_pods "$kind-$code" 2
+		await job_has "$kind-$code" .status.failed 1
+		echo "$kind: exit $code is counted, and the pod replaced"
+	done
+	for code in $ignored; do
+		await has_pods "$kind-$code" 2
+		await job_has "$kind-$code" .status.failed ""
+		echo "$kind: exit $code is not counted, and the pod replaced"
+	done
 done
-for code in $counted; do
-	await has_pods "exit-$code" 2
-	await job_has "exit-$code" .status.failed 1
-	echo "exit $code is counted, and the pod replaced"
-done
-for code in $ignored; do
-	await has_pods "exit-$code" 2
-	await job_has "exit-$code" .status.failed ""
-	echo "exit $code is not counted, and the pod replaced"
-done
+
+was_put_off() { kubectl get events --field-selector involvedObject.name=often,reason=JobAlreadyActive --output name | grep .; }
+active() { kubectl get cronjob often --output 'jsonpath={.status.active[*].name}'; }
+has_successor() { next=$(active) && [ -n "$next" ] && [ "$next" != "$1" ]; }
+
+await was_put_off
+first=$(active)
+[ "$(echo "$first" | wc -w)" -eq 1 ]
+echo "the CronJob starts no run beside another"
+end_pod "$first" 4
+await has_successor "$first"
+echo "a run that ended with exit 4 is followed by the next"
