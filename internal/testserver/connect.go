@@ -17,8 +17,8 @@ import (
 
 const jsonConverter = "org.apache.kafka.connect.json.JsonConverter"
 
-// Connect is a Kafka Connect worker with Debezium's MongoDB connector and
-// MongoDB's own installed.
+// Connect is a Kafka Connect worker with Debezium's connectors for MongoDB and MySQL,
+// and MongoDB's own, installed.
 type Connect struct {
 	// URL is the root of its REST API.
 	URL string
@@ -78,7 +78,7 @@ func (c *Connect) prepare(ctx context.Context) error {
 		return err
 	}
 	plugins := c.workspace.path("plugins")
-	for _, p := range connectorPlugins {
+	for _, p := range []connectorPlugin{connectorPlugins[Debezium], connectorPlugins[MongoDBConnector], debeziumMySQL} {
 		if err := p.installInto(ctx, plugins); err != nil {
 			return err
 		}

@@ -49,55 +49,76 @@ func (c *Connect) Register(ctx context.Context, opts ConnectorOptions) (*Connect
 	if !ok || opts.MongoURI == "" || opts.Collection == nil {
 		return nil, errors.New("ConnectorOptions needs a known Plugin, a MongoURI and a Collection")
 	}
-	connector := &Connector{Name: cmp.Or(opts.Name, uniqueName()), connect: c}
-	connector.Topic = connector.topicOf(opts.Collection)
-	probe := opts.Collection.Database().Collection("probe_" + uniqueName())
-	if err := c.kafka.CreateTopic(ctx, connector.Topic, cmp.Or(opts.Partitions, 1)); err != nil {
-		return nil, err
-	}
-	if err := c.kafka.CreateTopic(ctx, connector.topicOf(probe), 1); err != nil {
-		return nil, err
-	}
-
-	settings := plugin.settings(opts, probe.Name())
-	settings["connector.class"] = plugin.class
-	settings["topic.prefix"] = connector.Name
-	for _, converter := range []string{"key.converter", "value.converter"} {
-		// A connector's converter settings count only if it names the converter too.
-		settings[converter] = jsonConverter
-		settings[converter+".schemas.enable"] = strconv.FormatBool(opts.SchemaEnvelope)
-	}
-	maps.Copy(settings, opts.Settings)
-	// The database may not exist yet, and a connector may check that it does.
-	if _, err := probe.InsertOne(ctx, bson.D{}); err != nil {
-		return nil, err
-	}
-	if _, err := c.request(ctx, http.MethodPut, connector.path("/config"), settings); err != nil {
-		return nil, err
-	}
-	if err := connector.awaitEvents(ctx, probe); err != nil {
-		return nil, err
-	}
-	if err := c.process.await(ctx, connector.hasStoredOffset); err != nil {
+	database := opts.Collection.Database()
+	probe := database.Collection("probe_" + uniqueName())
+	connector, err := c.register(ctx, capture{
+		name: cmp.Or(opts.Name, uniqueName()), class: plugin.class,
+		source: database.Name() + "." + opts.Collection.Name(), probe: database.Name() + "." + probe.Name(),
+		partitions: opts.Partitions, schemaEnvelope: opts.SchemaEnvelope,
+		settings: plugin.settings(opts, probe.Name()), overrides: opts.Settings,
+		writeProbe: func(ctx context.Context) error {
+			_, err := probe.InsertOne(ctx, bson.D{})
+			return err
+		},
+	})
+	if err != nil {
 		return nil, err
 	}
 	return connector, probe.Drop(ctx)
 }
 
-func (c *Connector) topicOf(collection *mongo.Collection) string {
-	return c.Name + "." + collection.Database().Name() + "." + collection.Name()
+// capture is a connector to register, on either database.
+type capture struct {
+	name, class string
+	// source and probe are full names: DATABASE.NAME.
+	source, probe       string
+	partitions          int
+	schemaEnvelope      bool
+	settings, overrides map[string]string
+	writeProbe          func(context.Context) error
+}
+
+func (c *Connect) register(ctx context.Context, what capture) (*Connector, error) {
+	connector := &Connector{Name: what.name, Topic: what.name + "." + what.source, connect: c}
+	probeTopic := what.name + "." + what.probe
+	if err := c.kafka.CreateTopic(ctx, connector.Topic, cmp.Or(what.partitions, 1)); err != nil {
+		return nil, err
+	}
+	if err := c.kafka.CreateTopic(ctx, probeTopic, 1); err != nil {
+		return nil, err
+	}
+
+	settings := map[string]string{"connector.class": what.class, "topic.prefix": what.name}
+	for _, converter := range []string{"key.converter", "value.converter"} {
+		// A connector's converter settings count only if it names the converter too.
+		settings[converter] = jsonConverter
+		settings[converter+".schemas.enable"] = strconv.FormatBool(what.schemaEnvelope)
+	}
+	maps.Copy(settings, what.settings)
+	maps.Copy(settings, what.overrides)
+	// The database may not exist yet, and a connector may check that it does.
+	if err := what.writeProbe(ctx); err != nil {
+		return nil, err
+	}
+	if _, err := c.request(ctx, http.MethodPut, connector.path("/config"), settings); err != nil {
+		return nil, err
+	}
+	if err := connector.awaitEvents(ctx, probeTopic, what.writeProbe); err != nil {
+		return nil, err
+	}
+	return connector, c.process.await(ctx, connector.hasStoredOffset)
 }
 
 func (c *Connector) path(suffix string) string {
 	return "/connectors/" + url.PathEscape(c.Name) + suffix
 }
 
-func (c *Connector) awaitEvents(ctx context.Context, probe *mongo.Collection) error {
+func (c *Connector) awaitEvents(ctx context.Context, probeTopic string, writeProbe func(context.Context) error) error {
 	return c.connect.process.await(ctx, func(ctx context.Context) error {
-		if _, err := probe.InsertOne(ctx, bson.D{}); err != nil {
+		if err := writeProbe(ctx); err != nil {
 			return err
 		}
-		records, err := c.connect.kafka.countRecords(ctx, c.topicOf(probe), 1)
+		records, err := c.connect.kafka.countRecords(ctx, probeTopic, 1)
 		if err == nil && records == 0 {
 			return fmt.Errorf("no event has come from connector %s", c.Name)
 		}

@@ -23,9 +23,11 @@ for deb in debs/*.deb; do dpkg-deb -x "$deb" .; done
 rm -r lists debs
 arch=$(uname -m)-linux-gnu
 perl=$(echo "$top/usr/lib/$arch"/perl5/*)
+plugins=/usr/lib/$arch/libmariadb3/plugin
+if [ -d "$top$plugins" ]; then plugins=$top$plugins; fi
 for program in usr/bin/* usr/sbin/*; do
-	printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" PERL5LIB="%s" exec "%s" "$@"\n' \
-		"$top/usr/lib/$arch" "$perl:$top/usr/share/perl5" "$top/$program" >"run/${program##*/}"
+	printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" MARIADB_PLUGIN_DIR="%s" PERL5LIB="%s" exec "%s" "$@"\n' \
+		"$top/usr/lib/$arch" "$plugins" "$perl:$top/usr/share/perl5" "$top/$program" >"run/${program##*/}"
 done
 chmod +x run/*`
 
