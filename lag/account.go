@@ -20,14 +20,15 @@ func (a *account) release(granted, used int64) {
 	a.released = max(a.released+used, -a.reserved)
 }
 
-// advance applies a reading of the end offsets and returns how many events arrived.
-func (a *account) advance(ends []int64) int64 {
+// advance applies a reading of the end offsets and returns how many events arrived. Each
+// settles worth of those that we counted.
+func (a *account) advance(ends []int64, worth int64) int64 {
 	var arrived int64
 	if a.ends != nil {
 		arrived = growth(a.ends, ends)
 	}
 	a.ends = ends
-	a.released = max(a.released-arrived, -a.reserved)
+	a.released = max(a.released-arrived*worth, -a.reserved)
 	return arrived
 }
 

@@ -21,6 +21,8 @@ const (
 type backlog struct {
 	topic  string
 	maxLag int64
+	// weight is the most events that one change can make, and what it counts for until it arrives.
+	weight int64
 	account
 
 	log     ChangeLog // nil: the connector has no position
@@ -47,7 +49,7 @@ func (b *backlog) observe(began time.Time, o offsets, err error) (notices []stri
 		b.err = err.Error()
 		return nil
 	}
-	arrived := b.advance(o.ends)
+	arrived := b.advance(o.ends, b.worth(o.sight))
 	b.arrived, b.shares = b.arrived+arrived, o.shares
 	if was := b.sight.method; o.sight.method == unreadable && was != unreadable && b.trail.events > 0 && !b.mayDrop {
 		notices = append(notices, "From now on max_lag is approximate if others write to the topic: "+o.sight.obstacle+".")
@@ -108,8 +110,17 @@ func (b *backlog) restore(ends []int64, unarrived int64) {
 	current := b.ends
 	b.account = account{ends: ends, released: max(unarrived, 0)}
 	if current != nil {
-		b.advance(current)
+		b.advance(current, b.worth(b.sight))
 	}
+}
+
+// worth is what one record on the topic settles. Without tombstones it is a whole change, or
+// the job would wait for ever for records that never come.
+func (b *backlog) worth(s sight) int64 {
+	if s.tombstones {
+		return 1
+	}
+	return b.weight
 }
 
 func (b *backlog) worst() consumer {
@@ -125,14 +136,14 @@ func (b *backlog) worst() consumer {
 func (b *backlog) free() int64 { return b.maxLag - b.worst().lag - b.awaited() }
 
 // margin is the credit that is worth ending a hold for.
-func (b *backlog) margin() int64 { return max(b.maxLag/10, 1) }
+func (b *backlog) margin() int64 { return max(b.maxLag/10, b.weight) }
 
 // noteCredit begins or ends a shortage after the free credit has changed.
 func (b *backlog) noteCredit(now time.Time) {
 	switch free := b.free(); {
 	case free >= b.margin():
 		b.shortSince = time.Time{}
-	case free <= 0:
+	case free < b.weight:
 		b.shortSince = now
 	}
 }
@@ -145,7 +156,7 @@ func (b *backlog) ask(now time.Time, want int64) {
 }
 
 func (b *backlog) short(now time.Time) bool {
-	return b.free() <= 0 || !b.shortSince.IsZero() && now.Sub(b.shortSince) < creditPatience
+	return b.free() < b.weight || !b.shortSince.IsZero() && now.Sub(b.shortSince) < creditPatience
 }
 
 func (b *backlog) reserve(now time.Time, n int64) {

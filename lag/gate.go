@@ -7,7 +7,7 @@ import (
 )
 
 // Acquire blocks until no guard holds and there is credit, then reserves between 1
-// and want events. Callers are served in turn. The only error is the context's.
+// and want changes. Callers are served in turn. The only error is the context's.
 //
 // With want 0 it takes no credit and waits only for the guards to be clear: for
 // writes whose credit is already taken. Consumer lag then holds only above max_lag.
@@ -51,7 +51,7 @@ type decision struct {
 // lies between the last check and the grant.
 func (m *Monitor) decide(now time.Time, want int) decision {
 	if m.backlog != nil && want > 0 {
-		m.backlog.ask(now, int64(want))
+		m.backlog.ask(now, int64(want)*m.backlog.weight)
 	}
 	_, findings := m.judge(now)
 	if want <= 0 {
@@ -61,10 +61,11 @@ func (m *Monitor) decide(now time.Time, want int) decision {
 		return decision{}
 	}
 	if m.backlog != nil {
-		want = int(min(int64(want), m.backlog.free()))
-	}
-	for _, limit := range m.limits {
-		want = int(min(int64(want), limit.credit()))
+		events := m.backlog.free()
+		for _, limit := range m.limits {
+			events = min(events, limit.credit())
+		}
+		want = int(min(int64(want), events/m.backlog.weight))
 	}
 	if m.pacer != nil {
 		var wait time.Duration
@@ -73,20 +74,21 @@ func (m *Monitor) decide(now time.Time, want int) decision {
 		}
 	}
 	if m.backlog != nil {
-		m.backlog.reserve(now, int64(want))
+		m.backlog.reserve(now, int64(want)*m.backlog.weight)
 	}
 	return decision{pass: true, granted: want}
 }
 
-// Release ends a reservation: used events were really caused, and the rest of the
+// Release ends a reservation: used changes were really made, and the rest of the
 // credit is refunded. Never release a reservation whose outcome is unknown.
 func (m *Monitor) Release(granted, used int) {
 	if m.backlog == nil {
 		return
 	}
 	m.update(func() {
-		m.backlog.release(int64(granted), int64(used))
-		m.backlog.stamp(time.Now(), int64(used))
+		weight := m.backlog.weight
+		m.backlog.release(int64(granted)*weight, int64(used)*weight)
+		m.backlog.stamp(time.Now(), int64(used)*weight)
 		m.backlog.noteCredit(time.Now())
 	})
 }

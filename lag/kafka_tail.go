@@ -39,6 +39,8 @@ type tail struct {
 	permitted  bool // a fetch has been answered
 
 	bytes, records float64
+	// tombstones says that the last ones seen followed an event, and did not stand in its place.
+	tombstones bool
 }
 
 type tailPartition struct {
@@ -54,6 +56,8 @@ type batchEnd struct {
 	newest         []byte // nil: only tombstones or markers
 	first          int64  // the offset of its first record
 	bytes, records int
+	// tombstones are all of them, and lone ones those right after another.
+	tombstones, lone int
 }
 
 func (t *tail) note(starts, ends []int64) {
@@ -118,6 +122,9 @@ func (t *tail) fetch(ctx context.Context, l layout) (values [][]byte, err error)
 }
 
 func (t *tail) measure(b batchEnd) {
+	if b.tombstones > 0 {
+		t.tombstones = b.lone == 0
+	}
 	t.bytes, t.records = t.bytes+float64(b.bytes), t.records+float64(b.records)
 	if t.records > sizeMemory {
 		t.bytes, t.records = t.eventBytes()*sizeMemory, sizeMemory
@@ -192,7 +199,7 @@ func (t *tail) fetchFrom(ctx context.Context, addr string, partitions []fetch.Re
 func readBatchEnd(records protocol.RecordReader, end int64) (b batchEnd, err error) {
 	b.first = end
 	var newest protocol.Bytes
-	for {
+	for afterTombstone := false; ; {
 		record, err := records.ReadRecord()
 		if errors.Is(err, io.EOF) || err == nil && record.Offset >= end {
 			break
@@ -200,9 +207,15 @@ func readBatchEnd(records protocol.RecordReader, end int64) (b batchEnd, err err
 		if err != nil {
 			return b, err
 		}
-		if b.first = min(b.first, record.Offset); record.Value != nil && record.Value.Len() > 0 {
-			newest, b.records, b.bytes = record.Value, b.records+1, b.bytes+recordBytes(record)
+		b.first = min(b.first, record.Offset)
+		if record.Value != nil && record.Value.Len() > 0 {
+			newest, b.records, b.bytes, afterTombstone = record.Value, b.records+1, b.bytes+recordBytes(record), false
+			continue
 		}
+		if b.tombstones++; afterTombstone {
+			b.lone++
+		}
+		afterTombstone = true
 	}
 	if newest != nil {
 		b.newest, err = protocol.ReadAll(newest)

@@ -14,6 +14,8 @@ type ledger struct {
 	Topic     string  `json:"topic"`
 	Ends      []int64 `json:"end_offsets"`
 	Unarrived int64   `json:"unarrived"`
+	// Weight is what each change counts for in Unarrived, if that is not 1.
+	Weight int64 `json:"weight,omitempty"`
 	// Cleared and Batches are the trail.
 	Cleared Position `json:"cleared,omitempty"`
 	Batches []batch  `json:"batches,omitempty"`
@@ -30,6 +32,9 @@ func (m *Monitor) Ledger() []byte {
 		b.skipIdleLog()
 		l = &ledger{Version: ledgerVersion, Topic: b.topic, Ends: b.ends, Unarrived: b.released,
 			Cleared: b.trail.cleared, Batches: b.trail.batches}
+		if b.weight > 1 {
+			l.Weight = b.weight
+		}
 	}
 	if l == nil {
 		return nil
@@ -38,8 +43,8 @@ func (m *Monitor) Ledger() []byte {
 	return data
 }
 
-// Restore takes up a saved ledger. landed is the number of events that its runner
-// caused and had not released when it was saved. Call Restore before any Acquire;
+// Restore takes up a saved ledger. landed is the number of changes that its runner
+// made and had not released when it was saved. Call Restore before any Acquire;
 // Run may already be polling.
 //
 // With no ledger, or one for another topic, landed is dropped too: there are no
@@ -52,7 +57,9 @@ func (m *Monitor) Restore(saved []byte, landed int) error {
 	if err != nil {
 		return err
 	}
-	l.Unarrived += int64(landed)
+	weight := max(l.Weight, 1)
+	landedEvents := int64(landed) * weight
+	l.Unarrived += landedEvents
 	if m.backlog != nil && l.Topic != m.backlog.topic {
 		m.log.Info("the topic has changed, so events awaited on the old one no longer count",
 			"old_topic", l.Topic, "topic", m.backlog.topic)
@@ -63,8 +70,8 @@ func (m *Monitor) Restore(saved []byte, landed int) error {
 			m.carried = l
 			return
 		}
-		m.backlog.restore(l.Ends, l.Unarrived)
-		m.backlog.restoreTrail(time.Now(), l, int64(landed))
+		m.backlog.restore(l.Ends, l.Unarrived*m.backlog.weight/weight)
+		m.backlog.restoreTrail(time.Now(), l, landedEvents)
 	})
 	return nil
 }

@@ -13,8 +13,11 @@ import (
 
 // Config lists the guards. The zero Config holds nothing.
 type Config struct {
-	MaxRate float64      // events a second; 0: no limit
-	Kafka   *KafkaConfig // nil: no credit is kept
+	MaxRate float64 // changes a second; 0: no limit
+	// EventsPerChange is 2 for deletes, each of which a tombstone may follow. 0 means 1.
+	EventsPerChange int64
+
+	Kafka *KafkaConfig // nil: no credit is kept
 	// Connector and the next two count only beside Kafka.
 	Connector *ConnectorConfig // nil: the connector's delay is not limited
 	ChangeLog ChangeLog        // nil: our events are counted from the topic's end offsets alone
@@ -96,6 +99,7 @@ func New(cfg Config) *Monitor {
 		m.topic = newTopicReader(*k, m.log)
 		m.watchBacklog(k.Topic, k.MaxLag, m.topic.read)
 		m.backlog.log, m.backlog.mayDrop = cfg.ChangeLog, k.MayDropEvents
+		m.backlog.weight = max(cfg.EventsPerChange, 1)
 		if cfg.Connector != nil {
 			m.watchConnector(*cfg.Connector)
 		}
@@ -130,7 +134,7 @@ func (m *Monitor) watch(p Probe) {
 }
 
 func (m *Monitor) watchBacklog(topic string, maxLag int64, read func(context.Context) (offsets, error)) {
-	m.backlog = &backlog{topic: topic, maxLag: maxLag}
+	m.backlog = &backlog{topic: topic, maxLag: maxLag, weight: 1}
 	m.policies = append(m.policies, m.backlog)
 	m.offsets = newPoller(read, func(began time.Time, o offsets, err error) {
 		m.update(func() { m.notices = append(m.notices, m.backlog.observe(began, o, err)...) })

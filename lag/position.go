@@ -33,6 +33,7 @@ type sight struct {
 	obstacle   string   // why a source of the position is of no use, with the fix
 	elsewhere  string   // a collection that the newest records came from, if none came from ours
 	eventBytes float64  // 0 until a record has been seen
+	tombstones bool     // a delete is two records: its event and a tombstone
 }
 
 // positionReader finds the connector's position in the topic's newest records, or else in Connect.
@@ -69,7 +70,7 @@ func (p *positionReader) read(ctx context.Context, l layout, starts, ends []int6
 		}
 	}
 	s := p.seen
-	s.eventBytes = p.tail.eventBytes()
+	s.eventBytes, s.tombstones = p.tail.eventBytes(), p.tail.tombstones
 	if s.method != unreadable {
 		return s, nil
 	}

@@ -40,7 +40,7 @@ func (t *threshold) observe(began time.Time, readings []Reading, err error) {
 	for _, r := range readings {
 		r.Guard, r.At = t.guard, began
 		if r.Err = r.blindness(began); r.Err == "" {
-			t.tripped[r.Subject] = trips(r, t.tripped[r.Subject])
+			t.tripped[r.Subject] = !r.advisory && trips(r, t.tripped[r.Subject])
 		} else {
 			r.Value, r.Limit = 0, 0 // NaN must not reach JSON or metrics.
 		}

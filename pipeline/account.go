@@ -12,7 +12,7 @@ const entryBits = 36
 // openEntry numbers an entry and books it as unsettled.
 func (r *Runner) openEntry(entry Entry) Entry {
 	r.update(func(c *Checkpoint) {
-		entry.ID = c.Account.Next
+		entry.ID, entry.Settled = c.Account.Next, r.settledTo
 		c.Account.Next++
 		c.Account.Open = append(c.Account.Open, entry.ID)
 	})
@@ -47,9 +47,9 @@ func (r *Runner) entryBefore(ctx context.Context, id EntryID) (Entry, error) {
 	})
 }
 
-func (r *Runner) audit(ctx context.Context, changes []Change) ([]Fate, error) {
+func (r *Runner) audit(ctx context.Context, entry Entry) ([]Fate, error) {
 	return retrying(ctx, r.retrier, "checking a write", func(ctx context.Context) ([]Fate, error) {
-		return r.cfg.Auditor.Audit(ctx, changes)
+		return r.cfg.Auditor.Audit(ctx, entry)
 	})
 }
 
@@ -87,7 +87,7 @@ func (r *Runner) settle(ctx context.Context) error {
 		if account.covers(id) {
 			continue
 		}
-		fates, err := r.audit(ctx, entry.Changes)
+		fates, err := r.audit(ctx, entry)
 		if err != nil {
 			return err
 		}
@@ -118,6 +118,7 @@ func (r *Runner) settle(ctx context.Context) error {
 func (r *Runner) prune(ctx context.Context, saved Account) {
 	r.mu.Lock()
 	from, to, prunable := r.prunedTo, saved.oldestUncovered(), r.prunable
+	r.settledTo = to
 	r.mu.Unlock()
 	// A failure is made good by the next save.
 	if prunable && from < to && r.cfg.Journal.Prune(ctx, from, to) == nil {

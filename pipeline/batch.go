@@ -26,7 +26,10 @@ type batch struct {
 	serial int
 	weight int64
 	readAt time.Time
-	done   chan struct{}
+	// judged closes when the first changes are ready, and done when the batch is finished.
+	judged, done chan struct{}
+	// unanswered is set once a copy's write has failed, and may yet land.
+	unanswered bool
 
 	records []Record // to be judged
 	refs    []Ref    // to be loaded
@@ -46,6 +49,7 @@ func newBatch(serial int, page Page, bytes int) *batch {
 		serial:   serial,
 		weight:   int64(min(bytes, flowBytes)),
 		readAt:   time.Now(),
+		judged:   make(chan struct{}),
 		done:     make(chan struct{}),
 		records:  page.Records,
 		refs:     page.Refs,
@@ -68,15 +72,9 @@ func (p Page) bytes() (total int) {
 	return total
 }
 
-func (c Change) bytes() int { return len(c.Key) + len(c.Edit) + len(c.Condition) }
+func (c Change) bytes() int { return len(c.Key) + len(c.Edit) + len(c.Condition) + len(c.Body) }
 
 func (b *batch) unjudged() bool { return len(b.records) > 0 || len(b.refs) > 0 }
-
-func (b *batch) judgeSome(transformer Transformer) {
-	records := b.records
-	b.records = nil
-	b.changes = b.judge(transformer, records)
-}
 
 // judge returns the changes that records need, and books the rest. A change may be far larger
 // than its document, so records beyond a write's worth go back into the batch.
@@ -102,8 +100,9 @@ func (b *batch) judge(transformer Transformer, records []Record) []Change {
 			b.counts.Skipped++
 			b.skips = append(b.skips, Finding{record.Key, verdict.Skip})
 		}
-		if verdict.Edit != nil {
-			changes = append(slices.Grow(changes, len(records)-i), Change{Ref: record.Ref, Edit: verdict.Edit, Condition: verdict.Condition})
+		if verdict.Edit != nil || verdict.Body != nil || verdict.Remove {
+			changes = append(slices.Grow(changes, len(records)-i),
+				Change{Ref: record.Ref, Edit: verdict.Edit, Condition: verdict.Condition, Body: verdict.Body, Remove: verdict.Remove})
 			bytes += changes[len(changes)-1].bytes()
 		}
 	}

@@ -30,24 +30,35 @@ func (r *Runner) roundTime() time.Duration { return 4 * r.cfg.Lease }
 // survey takes a new position in the feed and marks every key as not yet rechecked, which makes
 // the invariants true whatever came before.
 func (r *Runner) survey(ctx context.Context, job Job) error {
-	var from Position
-	if job.Feed != nil {
-		var err error
-		if from, err = r.feedNow(ctx, job.Feed); err != nil {
-			return err
-		}
-	}
-	extent, err := retrying(ctx, r.retrier, "reading", job.Scanner.Extent)
+	found, err := r.lookOut(ctx, job)
 	if err != nil {
 		return err
 	}
-	r.update(func(c *Checkpoint) {
-		c.RecheckEnd, c.Total, c.Filled = extent.End, extent.Total, false
-		c.rewind(PhaseRecheck)
-		c.moveCursor(PhaseCatchUp, func(cursor *Cursor) { cursor.Position, cursor.AsOf = from, extent.At })
-	})
-	// Reads that follow a durable write see all that came before it, and so before extent.At.
+	r.update(func(c *Checkpoint) { c.takeUp(found) })
+	// Reads that follow a durable write see all that came before it, and so before the extent's time.
 	return r.Save(ctx)
+}
+
+// lookout is a position in the feed, and the collection's extent just after it.
+type lookout struct {
+	Extent
+	from Position
+}
+
+func (r *Runner) lookOut(ctx context.Context, job Job) (found lookout, err error) {
+	if job.Feed != nil {
+		if found.from, err = r.feedNow(ctx, job.Feed); err != nil {
+			return found, err
+		}
+	}
+	found.Extent, err = retrying(ctx, r.retrier, "reading", job.Scanner.Extent)
+	return found, err
+}
+
+func (c *Checkpoint) takeUp(found lookout) {
+	c.RecheckEnd, c.Total, c.Filled = found.End, found.Total, false
+	c.rewind(PhaseRecheck)
+	c.moveCursor(PhaseCatchUp, func(cursor *Cursor) { cursor.Position, cursor.AsOf = found.from, found.At })
 }
 
 func (r *Runner) feedNow(ctx context.Context, feed Feed) (Position, error) {
@@ -167,9 +178,17 @@ func (r *Runner) changesUntilNow(ctx context.Context, feed Feed, ignore Span) (S
 // mend reads changes. If some are no longer to be had, every key is due for a recheck.
 func (r *Runner) mend(ctx context.Context, job Job, changes Source) error {
 	err := r.run(ctx, pass{phase: PhaseCatchUp, source: changes, task: job.Task, ordered: true})
-	if errors.Is(err, ErrPositionLost) {
-		r.cfg.Log.Warn("changes were missed, so every document will be checked again; only wrong ones are written", "cause", err)
-		return r.survey(ctx, job)
+	if !errors.Is(err, ErrPositionLost) {
+		return err
+	}
+	lost := err
+	if job.Task.Copies {
+		err = r.noteGap(ctx, job, lost)
+	} else {
+		err = r.survey(ctx, job)
+	}
+	if err == nil {
+		r.cfg.Log.Warn("changes were missed, so every document will be checked again; only wrong ones are written", "cause", lost)
 	}
 	return err
 }

@@ -22,6 +22,7 @@ const (
 	PhaseRetry   Phase = "retry"
 	PhaseFollow  Phase = "follow"
 	PhaseRepair  Phase = "repair"
+	PhaseSweep   Phase = "sweep"
 	PhaseDrain   Phase = "drain"
 	PhaseUndo    Phase = "undo"
 )
@@ -71,9 +72,14 @@ func (c Cursor) Passed() int64 { return max(c.Examined, c.Changed) }
 type Checkpoint struct {
 	Version int `json:"version"`
 	// Fingerprint is empty until the job first runs, and again after undo or reset.
-	Fingerprint string    `json:"fingerprint,omitempty"`
-	Target      Target    `json:"target,omitzero"`
-	StartedAt   time.Time `json:"started_at,omitzero"`
+	Fingerprint string `json:"fingerprint,omitempty"`
+	Target      Target `json:"target,omitzero"`
+	// StartedAt, Kind and Terms are those of the latest pass.
+	StartedAt time.Time       `json:"started_at,omitzero"`
+	Kind      string          `json:"kind,omitempty"`
+	Terms     json.RawMessage `json:"terms,omitempty"`
+	// Worked is how long the pass has run, but for shut windows and manual holds.
+	Worked time.Duration `json:"worked,omitempty"`
 
 	State  State  `json:"state,omitempty"`
 	Phase  Phase  `json:"phase,omitempty"`
@@ -86,8 +92,12 @@ type Checkpoint struct {
 	Total      int64            `json:"total"`
 	Cursors    map[Phase]Cursor `json:"cursors,omitempty"`
 	// Filled says that the scan and, with catch-up, the recheck have reached their ends.
-	Filled   bool  `json:"filled,omitempty"`
-	Rejected int64 `json:"rejected"`
+	Filled bool `json:"filled,omitempty"`
+	// Gap says that a copy has missed changes, and has yet to be compared.
+	Gap bool `json:"gap,omitempty"`
+	// Receipt is an InOrder sink's, for the last write that this checkpoint covers.
+	Receipt  []byte `json:"receipt,omitempty"`
+	Rejected int64  `json:"rejected"`
 	// Undoable and Unjournalled count the changes made with and without a kept journal entry.
 	Undoable     int64             `json:"undoable"`
 	Unjournalled int64             `json:"unjournalled"`
@@ -160,7 +170,7 @@ func (c Checkpoint) RightAsOf() time.Time {
 
 // Mended counts the changes made after the scan had passed a document.
 func (c Checkpoint) Mended() int64 {
-	return c.Cursors[PhaseCatchUp].Changed + c.Cursors[PhaseRecheck].Changed
+	return c.Cursors[PhaseCatchUp].Changed + c.Cursors[PhaseRecheck].Changed + c.Cursors[PhaseSweep].Changed
 }
 
 // Changed counts all other changes that the job made.

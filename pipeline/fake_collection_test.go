@@ -121,7 +121,8 @@ func (c collection) Write(ctx context.Context, changes []pipeline.Change, fence 
 	return pipeline.Result{Changed: changed, Exact: true}, nil
 }
 
-func (c collection) Audit(ctx context.Context, changes []pipeline.Change) ([]pipeline.Fate, error) {
+func (c collection) Audit(ctx context.Context, entry pipeline.Entry) ([]pipeline.Fate, error) {
+	changes := entry.Changes
 	fates := make([]pipeline.Fate, len(changes))
 	return fates, c.do(ctx, "Audit", changes, func() error {
 		for i, change := range changes {

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -19,9 +18,12 @@ type flow struct {
 	task   Task
 	// ordered lets one batch finish before the next is read, for a source that repeats keys.
 	ordered bool
-	workers int
-	sizer   *sizer
-	retrier *retrier
+	// compares leaves out the changes that the task's Differ finds made.
+	compares bool
+	workers  int
+	schedule Schedule
+	sizer    *sizer
+	retrier  *retrier
 	// consume finishes a batch, and advance books it once all before it are finished too.
 	consume func(context.Context, *batch) error
 	advance func(progress)
@@ -31,27 +33,33 @@ func (f *flow) run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	mark := newWatermark(f.advance)
 	room := semaphore.NewWeighted(flowBytes)
-	read, judged := make(chan *batch), make(chan *batch)
+	// Batches are judged side by side while they wait here, and leave in the order they were read.
+	queue := make(chan *batch, f.workers)
 
 	group.Go(func() error {
-		defer close(read)
-		return f.read(ctx, room, read)
-	})
-	var transformers sync.WaitGroup
-	for range f.workers {
-		transformers.Add(1)
-		group.Go(func() error {
-			defer transformers.Done()
-			for b := range read {
-				b.judgeSome(f.task.Transformer)
-				if err := send(ctx, judged, b); err != nil {
-					return err
+		defer close(queue)
+		return f.read(ctx, room, func(b *batch) error {
+			group.Go(func() (err error) {
+				if err = f.judgeSome(ctx, b); err == nil {
+					close(b.judged)
 				}
-			}
-			return nil
+				return err
+			})
+			return send(ctx, queue, b)
 		})
+	})
+	consumers := f.workers
+	if f.task.InOrder {
+		consumers = 1
+	}
+	for range consumers {
 		group.Go(func() error {
-			for b := range judged {
+			for b := range queue {
+				select {
+				case <-b.judged:
+				case <-ctx.Done():
+					return context.Cause(ctx)
+				}
 				if err := f.consume(ctx, b); err != nil {
 					return err
 				}
@@ -62,14 +70,15 @@ func (f *flow) run(ctx context.Context) error {
 			return nil
 		})
 	}
-	transformers.Wait()
-	close(judged)
 	return group.Wait()
 }
 
-func (f *flow) read(ctx context.Context, room *semaphore.Weighted, out chan<- *batch) error {
+func (f *flow) read(ctx context.Context, room *semaphore.Weighted, out func(*batch) error) error {
 	position := f.from
 	for serial := 0; ; serial++ {
+		if err := f.schedule.Wait(ctx); err != nil {
+			return err
+		}
 		page, bytes, err := f.readPage(ctx, position)
 		if err != nil {
 			return err
@@ -78,7 +87,7 @@ func (f *flow) read(ctx context.Context, room *semaphore.Weighted, out chan<- *b
 		if room.Acquire(ctx, b.weight) != nil {
 			return context.Cause(ctx)
 		}
-		if err := send(ctx, out, b); err != nil || page.Last {
+		if err := out(b); err != nil || page.Last {
 			return err
 		}
 		if f.ordered {
@@ -111,8 +120,7 @@ func (f *flow) readPage(ctx context.Context, after Position) (page Page, bytes i
 // refill replaces a batch's changes with its next ones.
 func (f *flow) refill(ctx context.Context, b *batch) (err error) {
 	if len(b.records) > 0 {
-		b.judgeSome(f.task.Transformer)
-		return nil
+		return f.judgeSome(ctx, b)
 	}
 	b.readAt = time.Now()
 	b.changes, b.refs, err = f.load(ctx, b, b.refs)
@@ -126,7 +134,27 @@ func (f *flow) load(ctx context.Context, b *batch, refs []Ref) (changes []Change
 		records, rest, err = f.task.Loader.Load(ctx, refs, batchBytes)
 		return err
 	})
-	return b.judge(f.task.Transformer, records), rest, err
+	if err == nil {
+		changes, err = f.judge(ctx, b, records)
+	}
+	return changes, rest, err
+}
+
+func (f *flow) judgeSome(ctx context.Context, b *batch) (err error) {
+	records := b.records
+	b.records = nil
+	b.changes, err = f.judge(ctx, b, records)
+	return err
+}
+
+func (f *flow) judge(ctx context.Context, b *batch, records []Record) ([]Change, error) {
+	changes := b.judge(f.task.Transformer, records)
+	if !f.compares || f.task.Differ == nil || len(changes) == 0 {
+		return changes, nil
+	}
+	return retrying(ctx, f.retrier, "reading the copy", func(ctx context.Context) ([]Change, error) {
+		return f.task.Differ.Differ(ctx, changes)
+	})
 }
 
 func send(ctx context.Context, out chan<- *batch, b *batch) error {

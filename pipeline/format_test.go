@@ -48,7 +48,7 @@ func TestJournalFormat(t *testing.T) {
 	want := []pipeline.Change{{Ref: pipeline.Ref{Key: "k1"}, Edit: []byte("\x00\xffe")}, {Ref: pipeline.Ref{Key: "k"}, Edit: []byte("ed")}}
 	got, err := pipeline.UnpackChanges([]byte(golden))
 	if err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("read %q, %v", got, err)
+		t.Errorf("read %v, %v", got, err)
 	}
 	equal(t, "written", string(pipeline.PackChanges(want)), golden)
 }

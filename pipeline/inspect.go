@@ -11,6 +11,8 @@ type Sighting struct {
 	Counts
 	// Total estimates the keys in the whole collection.
 	Total int64
+	// Strays counts the changes that remove what only a copy holds.
+	Strays int64
 	// Changes are those that a run would make.
 	Changes []Change
 	Rejects []Finding
@@ -25,15 +27,23 @@ func Inspect(ctx context.Context, job Job, pace Pace, log *slog.Logger, visit fu
 	if err != nil {
 		return err
 	}
-	return inspect(ctx, scanSource{job.Scanner, extent.End}, job.Task, pace, retrier, func(s Sighting) error {
-		s.Total = extent.Total
-		return visit(s)
-	})
+	for _, p := range job.comparison(PhaseScan, extent.End) {
+		err := inspect(ctx, p, pace, retrier, func(s Sighting) error {
+			if s.Total = extent.Total; p.phase == PhaseSweep {
+				s = Sighting{Counts: Counts{Changed: s.Changed}, Total: s.Total, Strays: s.Changed, Changes: s.Changes}
+			}
+			return visit(s)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// InspectKeys is Inspect for a few chosen documents.
+// InspectKeys is Inspect for a few chosen documents. It does not read a copy.
 func InspectKeys(ctx context.Context, task Task, keys []Key, log *slog.Logger, visit func(Sighting) error) error {
-	return inspect(ctx, keySource(keys), task, Pace{}, newRetrier(log), visit)
+	return inspect(ctx, pass{source: keySource(keys), task: task}, Pace{}, newRetrier(log), visit)
 }
 
 type keySource []Key
@@ -46,15 +56,17 @@ func (keys keySource) Read(context.Context, Position, Limit) (Page, error) {
 	return page, nil
 }
 
-func inspect(ctx context.Context, source Source, task Task, pace Pace, retrier *retrier, visit func(Sighting) error) error {
+func inspect(ctx context.Context, p pass, pace Pace, retrier *retrier, visit func(Sighting) error) error {
 	pace = pace.withDefaults()
 	f := &flow{
-		source:  source,
-		task:    task,
-		workers: pace.Workers,
-		sizer:   newSizer(pace.BatchSize, readTarget),
-		retrier: retrier,
-		advance: func(progress) {},
+		source:   p.source,
+		task:     p.task,
+		compares: p.compares,
+		schedule: always{},
+		workers:  pace.Workers,
+		sizer:    newSizer(pace.BatchSize, readTarget),
+		retrier:  retrier,
+		advance:  func(progress) {},
 	}
 	var visiting sync.Mutex
 	f.consume = func(ctx context.Context, b *batch) error {

@@ -10,6 +10,14 @@ import (
 type Job struct {
 	Fingerprint string
 	Target      Target
+	// Kind and Terms go into the checkpoint when a pass begins, for the adapters of later commands.
+	// Terms is JSON: what the pass has fixed beyond the job's file, such as a cutoff.
+	Kind  string
+	Terms []byte
+	// MadeFor is the StartedAt of the checkpoint that Terms were worked out from.
+	MadeFor time.Time
+	// Again begins a new pass over the documents. The journal and the rejects stay.
+	Again bool
 	// Scanner is nil in a job that has only Steps.
 	Scanner Scanner
 	Task    Task
@@ -21,6 +29,14 @@ type Job struct {
 	Follow bool
 	// Steps run in order once every document is right, in every run.
 	Steps []Step
+	// Holdings, if set, gives as Refs the keys that a copy holds, so that those of documents that
+	// are gone can be found.
+	Holdings Source
+	// Open, if set, readies the sink under the lease, before a first checkpoint is saved. It is
+	// tried again after a transient error.
+	Open func(ctx context.Context, stored Checkpoint) error
+	// Finish, if set, follows the last pass of Run or Repair and a save, and is tried again likewise.
+	Finish func(ctx context.Context) error
 }
 
 // Step is work that is not a pass over documents, such as building an index.
@@ -35,8 +51,11 @@ func (r *Runner) Run(ctx context.Context, job Job) error {
 		return refuse("a job can follow changes only with catch-up and a change stream; turn follow off")
 	}
 	return r.holdJob(ctx, job, func(ctx context.Context) (State, error) {
-		if err := r.retryRejects(ctx, job.Task); err != nil {
-			return "", err
+		// In order, a reject that the scan has yet to meet again would be written twice.
+		if !job.Task.InOrder {
+			if err := r.retryRejects(ctx, job.Task); err != nil {
+				return "", err
+			}
 		}
 		mended := r.Snapshot().Mended()
 		if err := r.fill(ctx, job); err != nil {
@@ -48,10 +67,13 @@ func (r *Runner) Run(ctx context.Context, job Job) error {
 				return "", err
 			}
 		}
+		if err := r.finish(ctx, job); err != nil {
+			return "", err
+		}
 		switch {
 		case job.Follow:
 			return "", r.follow(ctx, job)
-		case job.CatchUp && job.Feed != nil && r.Snapshot().Mended() > mended:
+		case job.CatchUp && job.Feed != nil && !job.Task.Copies && r.Snapshot().Mended() > mended:
 			return StateComplete, r.watch(ctx, job)
 		}
 		return StateComplete, nil
@@ -71,23 +93,52 @@ func (r *Runner) Repair(ctx context.Context, job Job) error {
 				delete(c.Cursors, PhaseRepair)
 			}
 		})
-		r.Enter(PhaseRepair)
-		if err := r.run(ctx, pass{phase: PhaseRepair, source: scanSource{job.Scanner, extent.End}, task: job.Task}); err != nil {
-			return "", err
+		for _, p := range job.comparison(PhaseRepair, extent.End) {
+			r.Enter(p.phase)
+			if p.phase == PhaseSweep {
+				r.update(func(c *Checkpoint) { c.rewind(PhaseSweep) })
+			}
+			if err := r.run(ctx, p); err != nil {
+				return "", err
+			}
+			r.update(func(c *Checkpoint) { c.moveCursor(p.phase, func(cursor *Cursor) { cursor.Position = nil }) })
 		}
-		r.update(func(c *Checkpoint) { c.moveCursor(PhaseRepair, func(cursor *Cursor) { cursor.Position = nil }) })
 		state := StateStopped
 		if r.Snapshot().Filled {
 			state = StateComplete
 		}
-		return state, r.retryRejects(ctx, job.Task)
+		if err := r.retryRejects(ctx, job.Task); err != nil {
+			return "", err
+		}
+		return state, r.finish(ctx, job)
 	})
 }
 
+func (r *Runner) finish(ctx context.Context, job Job) error {
+	if job.Finish == nil {
+		return nil
+	}
+	if err := r.Save(ctx); err != nil {
+		return err
+	}
+	return r.tend(ctx, "finishing", job.Finish)
+}
+
 func (r *Runner) holdJob(ctx context.Context, job Job, work func(context.Context) (State, error)) error {
-	allowed := func(c Checkpoint) error { return c.CanContinue(job.Fingerprint, job.Target) }
+	allowed := func(c Checkpoint) error {
+		if job.Terms != nil && !c.StartedAt.Equal(job.MadeFor) {
+			return refuse("another command began or forgot a pass of this job while this one was getting ready; run it again")
+		}
+		return c.CanContinue(job.Fingerprint, job.Target)
+	}
 	return r.hold(ctx, allowed, func(ctx context.Context) (State, error) {
-		if !r.Snapshot().Started() {
+		stored := r.Snapshot().Checkpoint
+		if job.Open != nil {
+			if err := r.tend(ctx, "opening the destination", func(ctx context.Context) error { return job.Open(ctx, stored) }); err != nil {
+				return "", err
+			}
+		}
+		if !stored.Started() || job.Again {
 			if err := r.begin(ctx, job); err != nil {
 				return "", err
 			}
@@ -97,15 +148,19 @@ func (r *Runner) holdJob(ctx context.Context, job Job, work func(context.Context
 }
 
 func (r *Runner) begin(ctx context.Context, job Job) error {
-	r.update(func(c *Checkpoint) { c.Cursors = nil })
+	var found lookout
 	if job.Scanner != nil {
-		if err := r.survey(ctx, job); err != nil {
+		var err error
+		if found, err = r.lookOut(ctx, job); err != nil {
 			return err
 		}
 	}
+	// All at once, since any checkpoint may be the one that a later run finds.
 	r.update(func(c *Checkpoint) {
-		c.Fingerprint, c.Target, c.End = job.Fingerprint, job.Target, c.RecheckEnd
-		c.StartedAt = cmp.Or(c.Cursors[PhaseCatchUp].AsOf, time.Now().UTC())
+		c.Cursors, c.Worked = nil, 0
+		c.takeUp(found)
+		c.Fingerprint, c.Target, c.Kind, c.Terms, c.End = job.Fingerprint, job.Target, job.Kind, job.Terms, found.End
+		c.StartedAt = cmp.Or(found.At, time.Now().UTC())
 	})
 	return r.Save(ctx)
 }
@@ -119,6 +174,8 @@ func (r *Runner) fill(ctx context.Context, job Job) (err error) {
 	case !job.CatchUp:
 		r.forgoCatchUp()
 		err = r.scan(ctx, job)
+	case job.Task.Copies:
+		err = r.copyAll(ctx, job)
 	case job.Feed == nil:
 		err = r.scanTwice(ctx, job)
 	default:
@@ -128,7 +185,7 @@ func (r *Runner) fill(ctx context.Context, job Job) (err error) {
 		return err
 	}
 	r.update(func(c *Checkpoint) { c.Filled = true })
-	if r.Snapshot().Rejected == rejected {
+	if r.Snapshot().Rejected == rejected && !job.Task.InOrder {
 		return nil
 	}
 	// The application may have mended or deleted some of the new rejects since.

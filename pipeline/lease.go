@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -160,22 +159,4 @@ func (r *Runner) tend(ctx context.Context, what string, write func(context.Conte
 		}
 		return write(ctx)
 	})
-}
-
-// permit waits until both the lease and the gate allow a write, and takes credit for up to want.
-func (r *Runner) permit(ctx context.Context, want int) (granted int, fence time.Time, err error) {
-	for {
-		if _, err = r.lease.wait(ctx, true); err != nil {
-			return 0, fence, err
-		}
-		if granted, err = r.cfg.Gate.Acquire(ctx, want); err != nil {
-			return 0, fence, cmp.Or(context.Cause(ctx), err)
-		}
-		// The gate may have taken long enough for a pause to begin.
-		fence, blocked := r.lease.state(true)
-		if blocked == nil {
-			return granted, fence, nil
-		}
-		r.cfg.Gate.Release(granted, 0)
-	}
 }

@@ -8,22 +8,28 @@ import (
 
 // pass is a flow that writes, and moves one of the checkpoint's cursors.
 type pass struct {
-	phase   Phase
-	source  Source
-	task    Task
-	ordered bool
+	phase  Phase
+	source Source
+	task   Task
+	// These are the flow's.
+	ordered, compares bool
 }
 
 func (r *Runner) run(ctx context.Context, p pass) error {
+	if err := r.outwaitCopies(ctx, p.task); err != nil {
+		return err
+	}
 	f := &flow{
-		source:  p.source,
-		from:    r.cursor(p.phase).Position,
-		task:    p.task,
-		ordered: p.ordered,
-		workers: r.cfg.Pace.Workers,
-		sizer:   newSizer(r.cfg.Pace.BatchSize, readTarget),
-		retrier: r.retrier,
-		advance: func(done progress) { r.advance(p.phase, done) },
+		compares: p.compares,
+		schedule: r.cfg.Schedule,
+		source:   p.source,
+		from:     r.cursor(p.phase).Position,
+		task:     p.task,
+		ordered:  p.ordered,
+		workers:  r.cfg.Pace.Workers,
+		sizer:    newSizer(r.cfg.Pace.BatchSize, readTarget),
+		retrier:  r.retrier,
+		advance:  func(done progress) { r.advance(p.phase, done) },
 	}
 	f.consume = (&writer{Runner: r, flow: f, phase: p.phase}).consume
 	return f.run(ctx)

@@ -44,6 +44,10 @@ type Change struct {
 	Edit []byte
 	// Condition is what the document must still look like for the write to apply.
 	Condition []byte
+	// Body is a whole document to write. It is never journalled.
+	Body []byte
+	// Remove takes the document out of a copy.
+	Remove bool
 }
 
 // Finding is a document that was left alone, wholly or in part, and why.
@@ -115,8 +119,10 @@ type Loader interface {
 
 // Verdict is what to do about one document. The zero Verdict means that it is right already.
 type Verdict struct {
-	Edit, Condition []byte
-	// Skip says why some part of the job does not apply. There may still be an Edit.
+	// These are a Change's. Any of Edit, Body and Remove makes one.
+	Edit, Condition, Body []byte
+	Remove                bool
+	// Skip says why some part of the job does not apply. There may still be a change.
 	Skip string
 }
 
@@ -126,13 +132,18 @@ type Transformer interface {
 	Transform(Record) (Verdict, error)
 }
 
-// Result is a sink's account of one write.
+// Result is a sink's account of one write. A copy's sink need not count: each change that is in
+// neither Rejects nor Again was made.
 type Result struct {
 	// Changed is at least the number of documents changed, or Uncounted.
 	Changed int
 	// Exact says that Changed is that very number.
 	Exact   bool
 	Rejects []Finding
+	// Again are the changes that a copy's sink had no room for. They are sent again after a wait.
+	Again []Finding
+	// Receipt, from an InOrder sink, says how much it now holds. Job.Open gets the last one saved.
+	Receipt []byte
 }
 
 // Uncounted is the Changed of a write that cannot say how much of it applied.
@@ -156,9 +167,15 @@ const (
 	Applied
 )
 
-// Auditor finds out what became of changes, from their Key and Edit alone.
+// Auditor finds out what became of an entry's changes, from their Key and Edit alone.
 type Auditor interface {
-	Audit(ctx context.Context, changes []Change) ([]Fate, error)
+	Audit(ctx context.Context, entry Entry) ([]Fate, error)
+}
+
+// Differ reads a copy. It is called from several goroutines.
+type Differ interface {
+	// Differ returns those of changes, in their order, that the copy does not show yet.
+	Differ(ctx context.Context, changes []Change) ([]Change, error)
 }
 
 // Task is what a pass does to each document.
@@ -170,6 +187,26 @@ type Task struct {
 	Undoable bool
 	// Once rejects a change to a document that the journal says was changed before.
 	Once bool
+
+	// Copies says that the sink is another system, where a write replaces whatever is there. Such
+	// writes are neither journalled nor audited. Two for one key are never on their way at once.
+	Copies bool
+	// InOrder writes a copy one batch at a time, in the scan's order, and saves the sink's receipt
+	// together with the last key written. Its scanner's positions must be its keys.
+	InOrder bool
+	// Differ, if set, serves the passes that may meet what was copied before: verify, repair and
+	// the retry of rejects.
+	Differ Differ
+}
+
+// Schedule says when a job may work.
+type Schedule interface {
+	// Wait returns once a window is open. It comes before every read and every write.
+	Wait(ctx context.Context) error
+	// Holds has one element, under WindowGuard, while Wait would wait.
+	Holds() []Hold
+	// Turn waits until the job may write beside the others of its process. end follows the write.
+	Turn(ctx context.Context) (end func(), err error)
 }
 
 // Gate paces writes.
@@ -189,8 +226,9 @@ type Ledger interface {
 	Restore(ledger []byte, landed int) error
 }
 
-// The runner's own reasons for a Hold.
+// The reasons for a Hold that are not a gate's.
 const (
+	WindowGuard = "window"
 	ManualGuard = "manual"
 	LeaseGuard  = "lease"
 	RetryGuard  = "retry"

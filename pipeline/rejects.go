@@ -9,24 +9,27 @@ import (
 // fileRejects stores the batch's rejects, and lets go of earlier ones that are now right.
 func (w *writer) fileRejects(ctx context.Context, b *batch) error {
 	var cleared []Key
-	if len(b.named) > 0 && w.phase != PhaseUndo && w.Snapshot().Rejected > 0 {
+	if len(b.named) > 0 && w.phase != PhaseUndo && w.phase != PhaseSweep && w.Snapshot().Rejected > 0 {
 		still := map[Key]bool{}
 		for _, reject := range b.rejects {
 			still[reject.Key] = true
 		}
 		cleared = slices.DeleteFunc(b.named, func(key Key) bool { return still[key] })
 	}
-	if len(cleared) == 0 && len(b.rejects) == 0 {
-		return nil
-	}
-	err := w.tend(ctx, "storing rejects", func(ctx context.Context) error { return w.cfg.Rejects.Update(ctx, cleared, b.rejects) })
-	if err != nil {
-		return err
-	}
-	if err := w.countRejects(ctx); err != nil || w.phase != PhaseScan {
+	if err := w.storeRejects(ctx, cleared, b.rejects); err != nil || w.phase != PhaseScan {
 		return err
 	}
 	return w.checkRejectShare(b)
+}
+
+func (w *writer) storeRejects(ctx context.Context, cleared []Key, found []Finding) error {
+	if len(cleared) == 0 && len(found) == 0 {
+		return nil
+	}
+	if err := w.tend(ctx, "storing rejects", func(ctx context.Context) error { return w.cfg.Rejects.Update(ctx, cleared, found) }); err != nil {
+		return err
+	}
+	return w.countRejects(ctx)
 }
 
 // fileSkips comes before the write that marks those documents as done.
@@ -87,7 +90,7 @@ func (r *Runner) retryRejects(ctx context.Context, task Task) error {
 	}
 	r.Enter(PhaseRetry)
 	r.update(func(c *Checkpoint) { c.rewind(PhaseRetry) })
-	if err := r.run(ctx, pass{phase: PhaseRetry, source: rejectSource{r.cfg.Rejects}, task: task}); err != nil {
+	if err := r.run(ctx, pass{phase: PhaseRetry, source: rejectSource{r.cfg.Rejects}, task: task, compares: true}); err != nil {
 		return err
 	}
 	return r.countRejects(ctx)

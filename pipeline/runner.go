@@ -38,6 +38,8 @@ type Config struct {
 	Auditor Auditor
 	Gate    Gate
 	Ledger  Ledger
+	// Schedule may be nil, for a job that can always work.
+	Schedule Schedule
 	// Holds gives the gate's reasons, for the checkpoint to carry to `status`.
 	Holds func() []Hold
 	// OnWrite, if set, is told how long each write took.
@@ -76,7 +78,9 @@ type Runner struct {
 	settled      bool
 	prunable     bool
 	prunedTo     EntryID
-	scanned      Counts // by this run's scan
+	settledTo    EntryID   // a saved checkpoint covers every entry before it
+	timedTo      time.Time // what came before it is in the checkpoint's Worked
+	scanned      Counts    // by this run's scan
 	written      int64
 	meter        meter
 	stillWriting bool
@@ -84,7 +88,7 @@ type Runner struct {
 
 // NewRunner connects to nothing.
 func NewRunner(cfg Config) *Runner {
-	cfg.Pace = cfg.Pace.withDefaults()
+	cfg.Pace, cfg.Schedule = cfg.Pace.withDefaults(), cmp.Or(cfg.Schedule, Schedule(always{}))
 	r := &Runner{
 		cfg:     cfg,
 		retrier: newRetrier(cfg.Log),
@@ -127,9 +131,20 @@ func (r *Runner) snapshot() Snapshot {
 	}
 	s.Holds, s.Rate = nil, 0
 	if s.State == StateRunning {
-		s.Holds, s.Rate = slices.Concat(own, outage, r.cfg.Holds()), r.meter.rate(s.measured())
+		s.Holds, s.Rate = slices.Concat(own, r.cfg.Schedule.Holds(), outage, r.cfg.Holds()), r.meter.rate(s.measured())
 	}
 	return s
+}
+
+// countTime adds to the time that the scan's rate is worked out from. The caller has the lock.
+func (r *Runner) countTime() {
+	now, c := time.Now(), &r.checkpoint
+	_, own := r.lease.status()
+	resting := slices.ContainsFunc(append(own, r.cfg.Schedule.Holds()...), func(hold Hold) bool { return hold.Guard != LeaseGuard })
+	if c.Phase == PhaseScan && !resting {
+		c.Worked += now.Sub(r.timedTo)
+	}
+	r.timedTo = now
 }
 
 func (r *Runner) update(change func(*Checkpoint)) {
@@ -156,7 +171,7 @@ func (r *Runner) hold(ctx context.Context, allowed func(Checkpoint) error, work 
 		return err
 	}
 	checkpoint.State, checkpoint.Detail = StateRunning, ""
-	r.update(func(c *Checkpoint) { *c, r.lease = checkpoint, lease })
+	r.update(func(c *Checkpoint) { *c, r.lease, r.timedTo = checkpoint, lease, time.Now() })
 
 	working, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
@@ -246,6 +261,7 @@ func (r *Runner) save(ctx context.Context, ttl time.Duration) error {
 	defer func() { <-r.saving }()
 
 	r.mu.Lock()
+	r.countTime()
 	checkpoint := r.snapshot().Checkpoint
 	settled := r.settled
 	if settled {

@@ -51,6 +51,8 @@ type Entry struct {
 	Keep bool
 	// Indexed entries are those that Journal.Touched searches.
 	Indexed bool
+	// Settled, in an entry that is being put, is such that no earlier entry will be put again.
+	Settled EntryID
 }
 
 // Journal keeps one job's entries.

@@ -49,7 +49,7 @@ func (r *Runner) Reset(ctx context.Context) error {
 
 func (r *Runner) forget(ctx context.Context, shown map[Phase]Cursor) error {
 	r.update(func(c *Checkpoint) {
-		*c = Checkpoint{Version: checkpointVersion, State: c.State, Cursors: shown, Account: c.Account}
+		*c = Checkpoint{Version: checkpointVersion, State: c.State, Kind: c.Kind, Cursors: shown, Account: c.Account}
 		c.Account.Discard = true
 	})
 	if err := r.Save(ctx); err != nil {

@@ -20,7 +20,8 @@ const (
 // writer is the consumer of a flow that changes documents.
 //
 // Invariants:
-//  1. No change is sent without credit, a journal entry, clear guards and a fresh lease.
+//  1. No change is sent without credit, clear guards, a fresh lease and, unless it is a copy,
+//     a journal entry.
 //  2. Credit is released only once the number of changes made is known. Until then the entry
 //     stays open, and the next runner settles it.
 //  3. A batch is done only when each of its documents is right or durably rejected.
@@ -33,10 +34,13 @@ type writer struct {
 func (w *writer) consume(ctx context.Context, b *batch) error {
 	for len(b.changes) > 0 || b.unjudged() {
 		var err error
-		if len(b.changes) > 0 {
-			err = w.writeSome(ctx, b)
-		} else {
+		switch {
+		case len(b.changes) == 0:
 			err = w.flow.refill(ctx, b)
+		case w.flow.task.Copies:
+			err = w.copySome(ctx, b)
+		default:
+			err = w.withCredit(ctx, b, w.writeJournalled)
 		}
 		if err != nil {
 			return err
@@ -45,8 +49,11 @@ func (w *writer) consume(ctx context.Context, b *batch) error {
 	return w.fileRejects(ctx, b)
 }
 
-// writeSome writes as many of the batch's changes as there is credit for.
-func (w *writer) writeSome(ctx context.Context, b *batch) error {
+// writeFunc makes changes, releases their credit, and returns how many of them count as made.
+type writeFunc func(ctx context.Context, b *batch, changes []Change, granted int) (made int, err error)
+
+// withCredit writes as many of the batch's changes as there is credit for.
+func (w *writer) withCredit(ctx context.Context, b *batch, write writeFunc) error {
 	allowed, err := w.quota.take(ctx, fitting(b.changes, w.writeSizer.size()))
 	if err != nil {
 		return err
@@ -63,36 +70,40 @@ func (w *writer) writeSome(ctx context.Context, b *batch) error {
 		w.cfg.Gate.Release(granted, 0)
 		return err
 	}
-
-	// Until the outcome is known, other writers must take it that every change was made.
-	used = len(changes)
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
+	used, err = write(ctx, b, changes, granted)
+	return err
+}
+
+// writeJournalled is the writeFunc for the source's own database. Until the outcome is known,
+// other writers must take it that every change was made.
+func (w *writer) writeJournalled(ctx context.Context, b *batch, changes []Change, granted int) (int, error) {
 	entry := w.openEntry(Entry{Phase: w.phase, Changes: changes, Keep: w.flow.task.Undoable, Indexed: w.flow.task.Once})
 	if err := w.putEntry(ctx, entry); err != nil {
-		return err
+		return len(changes), err
 	}
 	result, err := w.send(ctx, changes)
 	if err != nil {
-		return err
+		return len(changes), err
 	}
 	b.reject(result.Rejects...)
 	changed := result.Changed
 	if !result.Exact || changed < len(changes) {
 		if changed, err = w.sortOut(ctx, b, entry, result); err != nil {
-			return err
+			return len(changes), err
 		}
 	}
-	used = changed
-	w.closeEntry(entry, granted, used)
-	return nil
+	w.closeEntry(entry, granted, changed)
+	return changed, nil
 }
 
 // take removes n changes from the batch and returns those that are still to be made.
 func (w *writer) take(ctx context.Context, b *batch, n int) ([]Change, error) {
 	changes := b.changes[:n:n]
 	b.changes = b.changes[n:]
-	if time.Since(b.readAt) > staleAfter {
+	// A write that may yet land must not be overtaken by a newer version.
+	if time.Since(b.readAt) > staleAfter && !b.unanswered && !w.flow.task.InOrder {
 		refs := make([]Ref, n)
 		for i, change := range changes {
 			refs[i] = change.Ref
@@ -151,10 +162,11 @@ func (w *writer) send(ctx context.Context, changes []Change) (result Result, err
 }
 
 func (w *writer) sendOnce(ctx context.Context, changes []Change) (result Result, err error) {
-	_, fence, err := w.permit(ctx, 0)
+	fence, endTurn, err := w.permitInTurn(ctx)
 	if err != nil {
 		return result, err
 	}
+	defer endTurn()
 	began := time.Now()
 	err = w.lease.attempt(ctx, func(ctx context.Context) (err error) {
 		result, err = w.flow.task.Sink.Write(ctx, changes, fence)
@@ -175,7 +187,7 @@ func (w *writer) sendOnce(ctx context.Context, changes []Change) (result Result,
 // sortOut follows a write that may have missed some documents. It corrects the journal, queues
 // the missed ones to be read again, and returns the number changed.
 func (w *writer) sortOut(ctx context.Context, b *batch, entry Entry, result Result) (int, error) {
-	fates, err := w.finalFates(ctx, entry.Changes)
+	fates, err := w.finalFates(ctx, entry)
 	if err != nil {
 		return 0, err
 	}
@@ -210,9 +222,9 @@ func (w *writer) sortOut(ctx context.Context, b *batch, entry Entry, result Resu
 
 // finalFates waits out attempts that may be on their way, if their landing would matter: to a
 // change that is about to leave the journal, or to a document that undo goes on to change again.
-func (w *writer) finalFates(ctx context.Context, changes []Change) ([]Fate, error) {
+func (w *writer) finalFates(ctx context.Context, entry Entry) ([]Fate, error) {
 	doubt := w.lease.doubt()
-	fates, err := w.audit(ctx, changes)
+	fates, err := w.audit(ctx, entry)
 	missed := slices.ContainsFunc(fates, func(fate Fate) bool { return fate != Applied })
 	if err != nil || doubt == 0 || !missed && w.phase != PhaseUndo {
 		return fates, err
@@ -220,7 +232,7 @@ func (w *writer) finalFates(ctx context.Context, changes []Change) ([]Fate, erro
 	if err := sleep(ctx, doubt); err != nil {
 		return nil, err
 	}
-	return w.audit(ctx, changes)
+	return w.audit(ctx, entry)
 }
 
 // fitting is how many of the first n changes fit in one write.

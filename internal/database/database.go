@@ -29,19 +29,21 @@ type Journal interface {
 
 // Options are what the program adds to a job file.
 type Options struct {
+	Purpose Purpose
 	Funcs   []transform.Func
 	OnIndex func(index.Outcome)
 	Log     *slog.Logger
 }
 
 // Database is a connection, with the parts that work even if the job's collection is gone.
+// Its Journal and Auditor are those of the run that the checkpoint records.
 type Database struct {
 	Store   Store
 	Journal Journal
 	Rejects pipeline.Rejects
 	Skips   pipeline.Rejects
 	Auditor pipeline.Auditor
-	// Guards is the database's part of a monitor: its own probes, and its log.
+	// Guards is a monitor's config, but for the logins that local files hold.
 	Guards func(LogReaders) lag.Config
 	// ShowKey gives a key as JSON.
 	ShowKey func(pipeline.Key) string
@@ -54,8 +56,12 @@ type Database struct {
 
 // Work is a job bound to its collection.
 type Work struct {
-	Job  pipeline.Job
-	Undo pipeline.Task
+	Job pipeline.Job
+	// Actions say what a run does, each in a few words.
+	Actions []string
+	Undo    pipeline.Task
+	// NoUndo and NoVerify say why those commands are refused, if they are.
+	NoUndo, NoVerify error
 	// Check is the part of preflight that concerns the job's action.
 	Check func(context.Context) preflight.Results
 	// Sample picks keys at random.

@@ -27,9 +27,11 @@ const (
 )
 
 type mongoDatabase struct {
-	client *mongodb.Client
-	job    *jobfile.Job
-	opts   Options
+	intent
+	client  *mongodb.Client
+	journal Journal
+	// closers run in reverse when the job is done with the database.
+	closers []func()
 	// coll has only its names until the collection is opened.
 	coll *mongodb.Collection
 	// deployment is nil for a standalone server.
@@ -37,21 +39,28 @@ type mongoDatabase struct {
 }
 
 func connectMongo(ctx context.Context, job *jobfile.Job, opts Options) (*Database, error) {
-	client, err := mongodb.Connect(ctx, job.Source.URI.Reveal())
+	client, leave, err := shareMongo(ctx, job.Source)
 	if err != nil {
 		return nil, err
 	}
-	m := &mongoDatabase{client: client, job: job, opts: opts,
-		coll: &mongodb.Collection{Client: client, Database: job.Source.Database, Name: job.Source.Collection}}
-	m.deployment = m.newDeployment()
 	state := store.NewStore(client, job.State.Database, job.Name)
+	m := &mongoDatabase{intent: readIntent(ctx, state, job, opts), client: client, closers: []func(){leave},
+		coll: &mongodb.Collection{Client: client, Database: job.Source.Database, Name: job.Source.Collection}}
+	m.journal = m.withArchive(state.Journal(), mongodb.Dump)
+	if m.deployment = m.newDeployment(); m.deployment != nil {
+		m.closers = append(m.closers, m.deployment.Close)
+	}
+	var auditor pipeline.Auditor = sink.NewSink(m.coll, nil)
+	if m.recorded() == KindPurge {
+		auditor = sink.PurgeAuditor{Coll: m.coll}
+	}
 	return &Database{
 		Store:       state,
-		Journal:     state.Journal(),
+		Journal:     m.journal,
 		Rejects:     state.Rejects(),
 		Skips:       state.Skips(),
-		Auditor:     sink.NewSink(m.coll, nil),
-		Guards:      m.guards,
+		Auditor:     auditor,
+		Guards:      func(readers LogReaders) lag.Config { return m.withJobGuards(m.guards(readers)) },
 		ShowKey:     func(key pipeline.Key) string { return mongodb.JSON(mongodb.IDOf(key)) },
 		CheckAccess: m.checkAccess,
 		Open:        m.open,
@@ -59,12 +68,18 @@ func connectMongo(ctx context.Context, job *jobfile.Job, opts Options) (*Databas
 	}, nil
 }
 
+func (m *mongoDatabase) close() {
+	for _, end := range slices.Backward(m.closers) {
+		end()
+	}
+}
+
 func (m *mongoDatabase) checkAccess(ctx context.Context) preflight.Results {
-	results := preflight.MongoPrivileges(ctx, m.client, m.job)
+	results := preflight.MongoPrivileges(ctx, m.client, m.job, m.opts.Purpose == ToUndo && m.recorded() == KindPurge)
 	if results.Err() != nil {
 		return results
 	}
-	return append(results, preflight.MongoMembers(ctx, m.client)...)
+	return slices.Concat(results, preflight.MongoMembers(ctx, m.client), m.checkArchive())
 }
 
 func (m *mongoDatabase) open(ctx context.Context) (*Work, preflight.Results) {
@@ -72,17 +87,36 @@ func (m *mongoDatabase) open(ctx context.Context) (*Work, preflight.Results) {
 	if coll == nil {
 		return nil, results
 	}
+	if failed := m.checkPast(); failed != nil {
+		return nil, append(results, failed...)
+	}
 	*m.coll = *coll
 	undo := transform.Undo{Coll: coll, SizeLimit: m.sizeLimit()}
 	work := &Work{
 		Job:       pipeline.Job{Fingerprint: m.job.Fingerprint(), Target: coll.Target()},
 		Undo:      pipeline.Task{Loader: undo, Transformer: undo, Sink: sink.NewSink(coll, nil)},
+		NoUndo:    m.whyNoUndo(),
+		Actions:   m.updateActions(),
 		Diff:      mongoDiff,
 		Footprint: m.footprint,
 	}
+	if m.recorded() == KindPurge {
+		restore := transform.Restore{Coll: coll, SizeLimit: m.sizeLimit()}
+		work.Undo = pipeline.Task{Loader: restore, Transformer: restore, Sink: sink.Restorer{Coll: coll}}
+	}
 	var checks []func(context.Context) preflight.Results
-	if m.job.Update != nil {
+	switch {
+	case m.opts.Purpose == ToUndo:
+		// It needs nothing of the file's action, which may have been edited since.
+		return work, results
+	case m.job.Update != nil:
 		checks = append(checks, m.addUpdate(work))
+	case m.job.Purge != nil:
+		check, err := m.addPurge(ctx, work)
+		if err != nil {
+			return nil, append(results, preflight.Failed("purge", err)...)
+		}
+		checks = append(checks, check)
 	}
 	for _, spec := range m.job.Indexes {
 		builder := m.indexBuilder(spec)

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/mongo"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
 	"example.com/backfill/lag"
 	lagmongo "example.com/backfill/lag/mongo"
@@ -30,7 +29,7 @@ func (m *mongoDatabase) newDeployment() *lagmongo.Deployment {
 	case mongodb.ReplicaSet:
 		return lagmongo.ReplicaSet(m.driverCollection())
 	case mongodb.Sharded:
-		return lagmongo.ShardedCluster(m.driverCollection(), options.Client().SetAppName("backfill").ApplyURI(m.job.Source.URI.Reveal()))
+		return lagmongo.ShardedCluster(m.driverCollection(), mongodb.Options(m.job.Source.URI.Reveal(), m.job.Source.MaxConnections))
 	}
 	return nil
 }
@@ -38,11 +37,16 @@ func (m *mongoDatabase) newDeployment() *lagmongo.Deployment {
 func (m *mongoDatabase) guards(readers LogReaders) lag.Config {
 	limits, coll := m.job.Guards.Database, m.driverCollection()
 	config := lag.Config{
-		Probes:       []lag.Probe{lagmongo.DiskProbe(coll.Database(), lag.Floor(limits.MinFreeDisk))},
+		Probes:       []lag.Probe{m.fitDatabaseDisk(lagmongo.DiskProbe(coll.Database(), lag.Floor(limits.MinFreeDisk)))},
 		DocumentSize: m.documentSize,
 	}
+	if m.writing() == KindSync {
+		// A sync adds nothing to the oplog, so holding it would only put its own catch-up at risk.
+		readers.CatchUp = func() (time.Time, bool) { return time.Time{}, false }
+	}
 	if m.deployment != nil {
-		config.ChangeLog = lagmongo.ChangeLog{Collection: coll, Acknowledged: m.client.Seen, Sharded: m.client.Topology == mongodb.Sharded}
+		config.ChangeLog = lagmongo.ChangeLog{Collection: coll, Acknowledged: m.client.Seen, Sharded: m.client.Topology == mongodb.Sharded,
+			Deletes: m.writing() == KindPurge}
 		config.Probes = append(config.Probes, m.deployment.ReplicationProbe(limits.MaxReplicationLag),
 			m.deployment.OplogProbe(limits.MinOplogHeadroom, readers.ofOplog))
 	}
@@ -69,11 +73,4 @@ func (m *mongoDatabase) sizeLimit() transform.SizeLimit {
 		return transform.SizeLimit(kafka.MaxDocumentSize)
 	}
 	return 0
-}
-
-func (m *mongoDatabase) close() {
-	if m.deployment != nil {
-		m.deployment.Close()
-	}
-	m.client.Close()
 }

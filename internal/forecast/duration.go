@@ -12,6 +12,7 @@ import (
 // one with everything in its cache. The rates are in documents a second.
 const (
 	slowWrites, fastWrites = 2_000, 40_000
+	fastDeletes            = 100_000
 	slowReads, fastReads   = 20_000, 400_000
 	// measuredSpread is how far a rate is expected to stray from a canary's.
 	measuredSpread = 0.2
@@ -45,9 +46,13 @@ func around(seconds float64, setBy string) Duration {
 func (f *Forecast) estimateDuration(facts Facts) {
 	changes, rates := float64(f.Documents), facts.Measured
 	// Keys with nothing to change are read twice, and that is all.
-	passed := 2 * max(0, float64(facts.Documents-facts.Scanned)-changes)
+	passed, fastest := 2*max(0, float64(facts.Documents-facts.Scanned)-changes), float64(fastWrites)
+	if facts.Purge != nil {
+		passed, fastest = max(0, float64(facts.Documents)-changes), fastDeletes
+	}
+	events := f.Documents * max(facts.EventsPerChange, 1)
 
-	database := Duration{LowSeconds: changes / fastWrites, HighSeconds: changes / slowWrites, SetBy: "the database"}
+	database := Duration{LowSeconds: changes / fastest, HighSeconds: changes / slowWrites, SetBy: "the database"}
 	if rates.Writes > 0 {
 		database = around(changes/rates.Writes, "the database, "+perSecond(rates.Writes))
 	}
@@ -60,9 +65,9 @@ func (f *Forecast) estimateDuration(facts Facts) {
 		hops = append(hops, Duration{LowSeconds: seconds, HighSeconds: seconds, SetBy: "pace.max_rate", Measured: true})
 	}
 	// The job ends with its last write, when up to max_lag events are still unread.
-	if kafka := facts.Kafka; kafka != nil && f.Documents > kafka.MaxLag {
+	if kafka := facts.Kafka; kafka != nil && events > kafka.MaxLag {
 		if rates.Downstream > 0 {
-			hops = append(hops, around((changes-float64(kafka.MaxLag))/rates.Downstream, rates.Hop+", "+perSecond(rates.Downstream)))
+			hops = append(hops, around(float64(events-kafka.MaxLag)/rates.Downstream, rates.Hop+", "+perSecond(rates.Downstream)))
 		} else {
 			f.unknown("how fast the connector and the consumers can go, so the job may take far longer; "+
 				"a run with `--max-docs %d --wait-drained` measures it, if that keeps them busy over three commits",

@@ -6,9 +6,12 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"example.com/backfill/internal/purge"
+	"example.com/backfill/internal/window"
 	"example.com/backfill/lag"
 )
 
@@ -17,13 +20,17 @@ const fewChanges = 30
 
 // Footprint is what the database says of a sample's changes. Sizes are in bytes.
 type Footprint struct {
-	// Documents is the collection's total.
+	// Documents are those that the scan passes: all of the collection's, unless it walks a range.
 	Documents int64
 	// These are the means for one change. EventBytes is a guess at what a connector makes of it.
-	LogBytes, JournalBytes, EventBytes float64
+	LogBytes, JournalBytes, ArchiveBytes, EventBytes float64
+	// EventsPerChange is 0 where it is 1.
+	EventsPerChange int64
 	// LogCapacity is 0 where it cannot be read, and negative where there is no log.
 	LogCapacity int64
 	IndexBytes  int64
+	// Purge is set for a purge, whose count takes the place of the sample's.
+	Purge *purge.Preview
 }
 
 // Facts are all that a forecast rests on.
@@ -37,6 +44,10 @@ type Facts struct {
 	Kafka    *Kafka
 	MaxRate  float64
 	Measured Rates
+	Windows  window.Schedule
+	Now      time.Time
+	// ArchiveRoom is the free space above the floor of the archive's disk.
+	ArchiveRoom int64
 }
 
 // Kafka is the guarded topic.
@@ -56,6 +67,9 @@ type Forecast struct {
 	OplogCapacity int64 `json:"oplog_capacity"`
 	JournalBytes  int64 `json:"journal_bytes"`
 	IndexBytes    int64 `json:"index_bytes"`
+	ArchiveBytes  int64 `json:"archive_bytes,omitempty"`
+
+	Purge *purge.Preview `json:"purge,omitempty"`
 
 	Events     int64    `json:"events"`
 	EventBytes int64    `json:"event_bytes"`
@@ -63,6 +77,8 @@ type Forecast struct {
 	Retention  string   `json:"retention,omitempty"`
 
 	Duration Duration `json:"duration"`
+	// Nights is nil for a job with no windows.
+	Nights *Nights `json:"nights,omitempty"`
 	// Warnings say why the job may not fit, and Unknowns what the figures leave out.
 	Warnings []string `json:"warnings"`
 	Unknowns []string `json:"unknowns"`
@@ -79,18 +95,24 @@ type Broker struct {
 
 // New makes the forecast.
 func New(facts Facts) Forecast {
-	f := Forecast{Brokers: []Broker{}, Warnings: []string{}, Unknowns: []string{}, IndexBytes: facts.IndexBytes}
+	f := Forecast{Brokers: []Broker{}, Warnings: []string{}, Unknowns: []string{}, IndexBytes: facts.IndexBytes, Purge: facts.Purge}
 	if facts.Sampled > 0 {
 		f.Documents = times(facts.Documents, float64(facts.Wrong)/float64(facts.Sampled))
 	}
-	if facts.Sampled < facts.Documents && facts.Wrong < fewChanges {
+	if facts.Purge != nil {
+		f.Documents = facts.Purge.Go
+	} else if facts.Sampled < facts.Documents && facts.Wrong < fewChanges {
 		// About the upper end of a 95% interval, for a count that may be 0.
 		most := float64(facts.Wrong) + 2*math.Sqrt(float64(facts.Wrong)) + 3
 		f.unknown("only %d of %d sampled documents would change, so the true number may be up to %s",
 			facts.Wrong, facts.Sampled, humanize.Comma(times(facts.Documents, min(1, most/float64(facts.Sampled)))))
 	}
 	f.JournalBytes = times(f.Documents, facts.JournalBytes)
+	if f.ArchiveBytes = times(f.Documents, facts.ArchiveBytes); f.ArchiveBytes > facts.ArchiveRoom {
+		f.warn("the archive needs about %s, and its disk has %s above its floor, so the job will hold there", size(f.ArchiveBytes), size(facts.ArchiveRoom))
+	}
 	f.estimateDuration(facts)
+	f.fitWindows(facts)
 	f.fitDatabase(facts)
 	if facts.Kafka != nil {
 		f.fitKafka(facts)
@@ -124,11 +146,15 @@ func (f *Forecast) fitDatabase(facts Facts) {
 func (f *Forecast) fitKafka(facts Facts) {
 	kafka := facts.Kafka
 	perEvent := kafka.EventBytes
-	if perEvent == 0 {
+	if facts.Purge != nil {
+		// The topic's own are mostly whole documents, which a delete's event is not.
+		perEvent = facts.EventBytes
+		f.unknown("the form of the connector's deletes; they are taken to be Debezium's JSON, each with a tombstone")
+	} else if perEvent == 0 {
 		perEvent = facts.EventBytes
 		f.unknown("the size of the connector's events, since the topic shows none; they are taken to be Debezium's JSON, with the whole document and no schema")
 	}
-	f.Events, f.EventBytes = f.Documents, times(f.Documents, perEvent)
+	f.Events, f.EventBytes = f.Documents*max(facts.EventsPerChange, 1), times(f.Documents, perEvent)
 	f.unknown("what compression saves on the brokers")
 
 	kept := f.retained(kafka)

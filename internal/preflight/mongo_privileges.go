@@ -50,7 +50,7 @@ type privilege struct {
 }
 
 // needs lists what a job's user must be allowed. docs/access.md has the same as a role.
-func needs(job *jobfile.Job, topology mongodb.Topology) (privileges []privilege) {
+func needs(job *jobfile.Job, topology mongodb.Topology, restores bool) (privileges []privilege) {
 	on := func(database, collection string) resource {
 		return resource{Database: &database, Collection: collection}
 	}
@@ -65,9 +65,13 @@ func needs(job *jobfile.Job, topology mongodb.Topology) (privileges []privilege)
 	need(true, database, "listCollections")
 	need(job.Guards.Database.MinFreeDisk != jobfile.Floor{}, database, "dbStats")
 	need(true, source, "find", "collStats")
-	need(job.Update != nil, source, "update")
+	need(job.Update != nil && !restores, source, "update")
+	need(job.Purge != nil && !restores, source, "remove")
+	need(job.Purge != nil && !restores && job.Purge.By != mongodb.ByObjectID, source, "listIndexes")
+	need(restores, source, "insert", "update")
 	oplog := job.Guards.Database.MinOplogHeadroom > 0
-	streams := job.Update != nil && (job.Update.CatchUp || job.Guards.Kafka != nil) || oplog && sharded
+	streams := job.Update != nil && job.Update.CatchUp || job.Sync != nil && job.Sync.To.File == "" ||
+		(job.Update != nil || job.Purge != nil) && job.Guards.Kafka != nil || oplog && sharded
 	need(streams && topology != mongodb.Standalone, source, "changeStream")
 	need(indexes, source, "createIndex", "dropIndex", "indexStats")
 	need(true, on(job.State.Database, ""), "find", "insert", "update", "remove", "createIndex", "dropCollection", "collStats")
@@ -81,8 +85,9 @@ func needs(job *jobfile.Job, topology mongodb.Topology) (privileges []privilege)
 	return privileges
 }
 
-// MongoPrivileges names each privilege that the job needs and its user lacks.
-func MongoPrivileges(ctx context.Context, client *mongodb.Client, job *jobfile.Job) (results Results) {
+// MongoPrivileges names each privilege that the job needs and its user lacks. restores is
+// for the undo of a purge.
+func MongoPrivileges(ctx context.Context, client *mongodb.Client, job *jobfile.Job, restores bool) (results Results) {
 	const check = "privileges"
 	var status struct {
 		Auth struct {
@@ -99,7 +104,7 @@ func MongoPrivileges(ctx context.Context, client *mongodb.Client, job *jobfile.J
 		}
 		return nil
 	}
-	for _, needed := range needs(job, client.Topology) {
+	for _, needed := range needs(job, client.Topology, restores) {
 		missing := slices.DeleteFunc(needed.Actions, func(action string) bool {
 			return slices.ContainsFunc(status.Auth.Privileges, func(held privilege) bool {
 				return held.Resource.covers(needed.Resource) && (slices.Contains(held.Actions, action) || slices.Contains(held.Actions, "anyAction"))

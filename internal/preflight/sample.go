@@ -10,6 +10,8 @@ import (
 // Sample is what a job would do to some documents.
 type Sample struct {
 	pipeline.Counts
+	// Strays are the changes that remove what only a copy holds.
+	Strays int64
 	// These hold the first few of each kind.
 	Changes []pipeline.Change
 	Rejects []pipeline.Finding
@@ -19,6 +21,7 @@ type Sample struct {
 // Take counts what was seen, and keeps up to most documents of each kind.
 func (s *Sample) Take(seen pipeline.Sighting, most int) {
 	s.Add(seen.Counts)
+	s.Strays += seen.Strays
 	s.Changes = firstFew(s.Changes, seen.Changes, most)
 	s.Rejects = firstFew(s.Rejects, seen.Rejects, most)
 	s.Skips = firstFew(s.Skips, seen.Skips, most)
@@ -26,7 +29,7 @@ func (s *Sample) Take(seen pipeline.Sighting, most int) {
 
 // First keeps the counts, and up to most documents of each kind.
 func (s Sample) First(most int) Sample {
-	return Sample{Counts: s.Counts, Changes: firstFew(nil, s.Changes, most), Rejects: firstFew(nil, s.Rejects, most), Skips: firstFew(nil, s.Skips, most)}
+	return Sample{Counts: s.Counts, Strays: s.Strays, Changes: firstFew(nil, s.Changes, most), Rejects: firstFew(nil, s.Rejects, most), Skips: firstFew(nil, s.Skips, most)}
 }
 
 // TrySample runs a task on keys without writing, and warns of what a misspelt field would give.

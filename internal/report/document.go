@@ -41,7 +41,7 @@ func (d Document) WriteText(w io.Writer) {
 }
 
 func (d Document) writeExample(w io.Writer) {
-	if d.Fields == nil {
+	if d.Reason != "" {
 		writeWrapped(w, "  ", fmt.Sprintf("document %s: %s", d.Key, d.Reason))
 		return
 	}
@@ -85,6 +85,10 @@ type Findings struct {
 	Wrong    int64 `json:"wrong"`
 	Rejected int64 `json:"rejected"`
 	Skipped  int64 `json:"skipped"`
+	// Strays are the wrong ones that only a sync's destination has.
+	Strays int64 `json:"strays,omitempty"`
+	// Kind is the job's.
+	Kind string `json:"-"`
 
 	Changes []Document `json:"changes"`
 	Rejects []Document `json:"rejects"`
@@ -101,8 +105,9 @@ type Verification struct {
 
 // WriteText implements Report.
 func (v Verification) WriteText(w io.Writer) {
-	writeWrapped(w, "", fmt.Sprintf("Checked %s of %s: %s.", Counted(v.Examined, "document"), v.Collection, tally(amount{v.Wrong, "wrong"},
-		amount{v.Rejected, "cannot be computed"}, amount{v.Skipped, "skipped"}, amount{v.Examined - v.Matched, "outside the filter"})))
-	writeDocuments(w, "Wrong, for example", v.Changes)
+	say := wordsFor(v.Kind)
+	writeWrapped(w, "", fmt.Sprintf("Checked %s of %s: %s.", Counted(v.Examined, "document"), v.Collection, tally(amount{v.Wrong - v.Strays, say.wrong},
+		amount{v.Strays, "only at the destination"}, amount{v.Rejected, "cannot be computed"}, amount{v.Skipped, "skipped"}, amount{v.Examined - v.Matched, say.unmatched})))
+	writeDocuments(w, say.wrongOnes, v.Changes)
 	writeDocuments(w, "Cannot be computed, for example", v.Rejects)
 }

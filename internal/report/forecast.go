@@ -3,15 +3,21 @@ package report
 import (
 	"fmt"
 	"io"
+	"time"
 
 	"example.com/backfill/internal/forecast"
+	"example.com/backfill/internal/purge"
 )
 
 func writeForecast(w io.Writer, f forecast.Forecast) {
 	fmt.Fprintln(w, "\nForecast")
 	t := newTable(w)
 	defer t.flush()
-	t.row("  Documents", "about %s to change", Count(f.Documents))
+	if f.Purge != nil {
+		writePreview(t, *f.Purge)
+	} else {
+		t.row("  Documents", "about %s to write", Count(f.Documents))
+	}
 	if f.Documents > 0 {
 		writeCosts(t, f)
 	}
@@ -27,11 +33,37 @@ func writeForecast(w io.Writer, f forecast.Forecast) {
 	} else {
 		t.row("  Duration", "%s if %s sets the pace; no run has measured it yet", span, f.Duration.SetBy)
 	}
+	if f.Nights != nil {
+		writeNights(t, *f.Nights)
+	}
 	for _, warning := range f.Warnings {
 		t.row("  Warning", "%s", warning)
 	}
 	for _, unknown := range f.Unknowns {
 		t.row("  Unknown", "%s", unknown)
+	}
+}
+
+func writePreview(t *table, p purge.Preview) {
+	about := "about "
+	if p.Exact {
+		about = ""
+	}
+	t.row("  Documents", "%s%s go and %s%s stay; about %s a day arrive", about, Count(p.Go), about, Count(p.Stay), Count(int64(p.Arriving+0.5)))
+	if p.Oldest != nil {
+		t.row("  Oldest", "%s, document %s", p.Oldest.Time.Format(time.RFC3339), p.Oldest.Key)
+	}
+	if p.Newest != nil {
+		t.row("  Newest", "%s, document %s", p.Newest.Time.Format(time.RFC3339), p.Newest.Key)
+	}
+}
+
+func writeNights(t *table, n forecast.Nights) {
+	const day = "Mon 2006-01-02 15:04 MST"
+	if n.Fewest == n.Most {
+		t.row("  Nights", "%s, ending by %s", Counted(int64(n.Most), "window"), n.Latest.Format(day))
+	} else {
+		t.row("  Nights", "%d to %d windows, ending between %s and %s", n.Fewest, n.Most, n.Earliest.Format(day), n.Latest.Format(day))
 	}
 }
 
@@ -43,6 +75,9 @@ func writeCosts(t *table, f forecast.Forecast) {
 	}
 	if f.JournalBytes > 0 {
 		t.row("  Journal", "%s", Size(f.JournalBytes))
+	}
+	if f.ArchiveBytes > 0 {
+		t.row("  Archive", "about %s", Size(f.ArchiveBytes))
 	}
 	if f.Retention != "" {
 		t.row("  Kafka", "%s, %s, kept %s", Counted(f.Events, "event"), Size(f.EventBytes), f.Retention)

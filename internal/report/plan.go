@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"example.com/backfill/internal/database"
 	"example.com/backfill/internal/forecast"
 	"example.com/backfill/internal/preflight"
 	"example.com/backfill/lag"
@@ -66,10 +67,15 @@ func (p Plan) WriteText(w io.Writer) {
 	}
 
 	if s := p.Sample; s != nil && s.Examined > 0 {
+		say := wordsFor(s.Kind)
+		stay := s.Examined - s.Matched
+		if s.Kind == database.KindPurge {
+			stay = s.Examined - s.Wrong - s.Skipped - s.Rejected
+		}
 		fmt.Fprintln(w)
-		writeWrapped(w, "", fmt.Sprintf("Of %s picked at random: %s.", Counted(s.Examined, "document"), tally(amount{s.Wrong, "would change"},
-			amount{s.Skipped, "would be skipped"}, amount{s.Rejected, "would be rejected"}, amount{s.Examined - s.Matched, "outside the filter"})))
-		writeDocuments(w, "Changes", s.Changes)
+		writeWrapped(w, "", fmt.Sprintf("Of %s picked at random: %s.", Counted(s.Examined, "document"), tally(amount{s.Wrong, say.wouldChange},
+			amount{s.Skipped, "would be skipped"}, amount{s.Rejected, "would be rejected"}, amount{stay, say.unmatched})))
+		writeDocuments(w, say.changes, s.Changes)
 		writeDocuments(w, "Skipped", s.Skips)
 		writeDocuments(w, "Rejected", s.Rejects)
 	}

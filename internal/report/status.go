@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"example.com/backfill/internal/database"
+	"example.com/backfill/internal/purge"
 	"example.com/backfill/pipeline"
 )
 
@@ -22,7 +24,7 @@ const (
 	StateRefused pipeline.State = "refused"
 )
 
-// Status is how far a job has come. Its counts cover every run since it began.
+// Status is how far a job has come. Its counts cover every run since it began, or a purge's pass did.
 type Status struct {
 	Type       string         `json:"type"`
 	Job        string         `json:"job"`
@@ -52,6 +54,10 @@ type Status struct {
 
 	Holds []pipeline.Hold `json:"holds"`
 
+	// Purge is nil for other jobs. The caller sets it, since it depends on the job's windows.
+	Purge *purge.Outlook `json:"purge,omitempty"`
+
+	kind string
 	undo bool
 	// amounts are the counts worth showing to people.
 	amounts []amount
@@ -65,9 +71,12 @@ func NewStatus(job, collection string, c pipeline.Checkpoint) Status {
 		StartedAt: c.StartedAt, RightAsOf: c.RightAsOf(), Done: scan.Passed(), Total: c.Total,
 		Scanned: scan.Examined, Matched: scan.Matched, Changed: c.Changed(), Mended: c.Mended(), Skipped: scan.Skipped,
 		Rejected: c.Rejected, Restored: undo.Changed, Left: undo.Skipped, Holds: append([]pipeline.Hold{}, c.Holds...),
-		undo: c.Undoing || c.State == pipeline.StateUndone,
+		undo: c.Undoing || c.State == pipeline.StateUndone, kind: c.Kind,
 	}
-	s.amounts = []amount{{s.Changed, "changed"}, {s.Mended, "mended"}, {s.Skipped, "skipped"}, {s.Rejected, "rejected"}}
+	if c.Kind == database.KindPurge {
+		s.Changed = scan.Changed + c.Cursors[pipeline.PhaseRetry].Changed + c.Cursors[pipeline.PhaseRepair].Changed
+	}
+	s.amounts = []amount{{s.Changed, wordsFor(c.Kind).changed}, {s.Mended, "mended"}, {s.Skipped, "skipped"}, {s.Rejected, "rejected"}}
 	switch {
 	case s.undo:
 		s.amounts = []amount{{s.Restored, "restored"}, {s.Left, "left"}, {s.Rejected, "rejected"}}
@@ -208,15 +217,23 @@ func (s Stored) WriteText(w io.Writer) {
 		t.row("Owner", "none; the last was %s", s.Owner)
 	}
 	s.writeCounts(t)
-	if s.Journal.Changes > 0 {
-		t.row("Journal", "%s in %s", Counted(s.Journal.Changes, "change"), Size(s.Journal.Bytes))
-	}
-	if s.Journal.Unjournalled > 0 {
-		t.row("Journal", "off for %s, which cannot be undone", Counted(s.Journal.Unjournalled, "change"))
-	}
+	s.writeJournal(t)
 	t.row("As of", "%s ago", Duration(seconds(s.AgeSeconds)))
 	if s.Problem != "" {
 		t.row("Note", "%s", s.Problem)
+	}
+}
+
+func (s Stored) writeJournal(t *table) {
+	label, noun := wordsFor(s.kind).journal, "change"
+	if s.kind == database.KindPurge {
+		noun = "document"
+	}
+	if s.Journal.Changes > 0 {
+		t.row(label, "%s in %s", Counted(s.Journal.Changes, noun), Size(s.Journal.Bytes))
+	}
+	if s.Journal.Unjournalled > 0 && label != "" {
+		t.row(label, "off for %s, which cannot be undone", Counted(s.Journal.Unjournalled, noun))
 	}
 }
 
@@ -246,6 +263,10 @@ func (s Status) writeCounts(t *table) {
 	}
 	if s.undo || s.Total > 0 || s.Mended > 0 {
 		t.row("Documents", "%s", s.Tally())
+	}
+	if s.Purge != nil {
+		t.row("Cutoff", "%s", s.Purge.Cutoff.UTC().Format(time.RFC3339))
+		t.row("Growth", "%s", s.Purge.Words())
 	}
 	if !s.RightAsOf.IsZero() {
 		unless := ""

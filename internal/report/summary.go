@@ -60,7 +60,7 @@ func (s Summary) WriteText(w io.Writer) {
 		t.row("Note", "`backfill rejects --skipped` lists the skipped documents")
 	}
 	if s.Left > 0 {
-		t.row("Note", "those left have been changed or deleted by the application since the job wrote them")
+		t.row("Note", "%s", wordsFor(s.kind).left)
 	}
 	for _, outcome := range s.Indexes {
 		writeIndex(t, outcome)

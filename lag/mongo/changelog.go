@@ -35,17 +35,23 @@ type ChangeLog struct {
 	Acknowledged func() bson.Timestamp
 	// Sharded says that the collection is reached through a mongos.
 	Sharded bool
+	// Deletes says that our writes are deletes, or the inserts that take them back, not updates.
+	Deletes bool
 }
 
 // Head implements [lag.ChangeLog].
 func (l ChangeLog) Head() lag.Position { return position(l.Acknowledged()) }
 
-// QuietThrough implements [lag.ChangeLog]. It overlooks inserts and deletes, which are
-// not ours and which a connector may be set to drop.
+// QuietThrough implements [lag.ChangeLog]. It overlooks the kinds of write that are
+// not ours, which a connector may be set to drop.
 func (l ChangeLog) QuietThrough(ctx context.Context, after, until lag.Position) (lag.Position, error) {
+	ours := bson.A{"update", "replace"}
+	if l.Deletes {
+		ours = bson.A{"delete", "insert"}
+	}
 	// Not after+1: a stream's first token is its start, before it has read anything.
 	stream, err := openStream(ctx, l.Collection, timestamp(after), bson.M{
-		"operationType": bson.M{"$in": bson.A{"update", "replace"}},
+		"operationType": bson.M{"$in": ours},
 		"clusterTime":   bson.M{"$gt": timestamp(after)},
 	})
 	if err != nil {

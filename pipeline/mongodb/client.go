@@ -43,21 +43,43 @@ type Client struct {
 	Topology Topology
 	Version  string
 
-	mu   sync.Mutex
-	seen bson.Timestamp
+	seen      *clock
+	readsFrom *readpref.ReadPref
+}
+
+// clock is the latest cluster time that a client knows of.
+type clock struct {
+	mu sync.Mutex
+	at bson.Timestamp
+}
+
+// Options are the driver's for uri. A maxConnections above 0 caps those to each server.
+func Options(uri string, maxConnections int) *options.ClientOptions {
+	opts := options.Client().SetAppName("backfill").ApplyURI(uri)
+	if maxConnections > 0 {
+		// Monitoring takes one connection when it polls, and two when it streams.
+		opts.SetServerMonitoringMode(options.ServerMonitoringModePoll).SetMaxPoolSize(uint64(maxConnections - 1))
+	}
+	return opts
 }
 
 // Connect reaches the deployment's primary and refuses a server that is too old.
 func Connect(ctx context.Context, uri string) (*Client, error) {
+	return ConnectWith(ctx, Options(uri, 0))
+}
+
+// ConnectWith is Connect for the result of [Options].
+func ConnectWith(ctx context.Context, opts *options.ClientOptions) (*Client, error) {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
-	opts := options.Client().SetAppName("backfill").SetServerSelectionTimeout(selectionTimeout).
-		ApplyURI(uri).SetReadPreference(readpref.Primary())
+	if opts.SetReadPreference(readpref.Primary()); opts.ServerSelectionTimeout == nil {
+		opts.SetServerSelectionTimeout(selectionTimeout)
+	}
 	driver, err := mongo.Connect(opts.SetServerMonitor(watchHandshakes(len(opts.Hosts), giveUp)))
 	if err != nil {
 		return nil, err
 	}
-	client := &Client{Driver: driver}
+	client := &Client{Driver: driver, seen: new(clock), readsFrom: readpref.Primary()}
 	if err := client.identify(ctx); err != nil {
 		client.Close()
 		return nil, cmp.Or(context.Cause(ctx), explainFirstContact(err))
@@ -101,6 +123,14 @@ func (c *Client) identify(ctx context.Context) error {
 	return nil
 }
 
+// OnSecondaries is c with its queries sent to a secondary, which answers once it has all that c
+// has seen. The two share their connections.
+func (c *Client) OnSecondaries() *Client {
+	view := *c
+	view.readsFrom = readpref.Secondary()
+	return &view
+}
+
 // Close ends the connections.
 func (c *Client) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
@@ -117,18 +147,18 @@ func (c *Client) Time(ctx context.Context) (time.Time, error) {
 
 // Observe makes later reads see all that happened up to a cluster time.
 func (c *Client) Observe(at bson.Timestamp) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if at.After(c.seen) {
-		c.seen = at
+	c.seen.mu.Lock()
+	defer c.seen.mu.Unlock()
+	if at.After(c.seen.at) {
+		c.seen.at = at
 	}
 }
 
 // Seen is the latest cluster time that this client has written at or been told of.
 func (c *Client) Seen() bson.Timestamp {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.seen
+	c.seen.mu.Lock()
+	defer c.seen.mu.Unlock()
+	return c.seen.at
 }
 
 // Ask runs a command that concerns no documents, and decodes the reply into into.
@@ -161,11 +191,9 @@ func OperationTime(reply bson.Raw) (at bson.Timestamp, ok bool) {
 // The documents stay valid afterwards.
 func (c *Client) Each(ctx context.Context, database string, command bson.D, visit func(bson.Raw) bool) error {
 	concern := bson.D{{Key: "level", Value: "majority"}}
-	c.mu.Lock()
-	if !c.seen.IsZero() {
-		concern = append(concern, bson.E{Key: "afterClusterTime", Value: c.seen})
+	if seen := c.Seen(); !seen.IsZero() {
+		concern = append(concern, bson.E{Key: "afterClusterTime", Value: seen})
 	}
-	c.mu.Unlock()
 	return c.List(ctx, database, append(command, bson.E{Key: "readConcern", Value: concern}), visit)
 }
 
@@ -173,7 +201,7 @@ func (c *Client) Each(ctx context.Context, database string, command bson.D, visi
 func (c *Client) List(ctx context.Context, database string, command bson.D, visit func(bson.Raw) bool) error {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	cursor, err := c.Driver.Database(database).RunCommandCursor(ctx, command)
+	cursor, err := c.Driver.Database(database).RunCommandCursor(ctx, command, options.RunCmd().SetReadPreference(c.readsFrom))
 	if err != nil {
 		return Classify(err)
 	}

@@ -35,10 +35,14 @@ func (l SizeLimit) check(doc bson.Raw, index string, edit mongodb.Edit) error {
 		after += int64(len(field.New.Value) - len(field.Old.Value))
 	}
 	if size := max(before, after); size > int64(l) {
-		return fmt.Errorf("at %s the document is over guards.kafka.max_document_size (%s), and its change event could break the connector; "+
-			"raise the connector's and the topic's message limits, and then that setting", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(l)))
+		return l.exceeded(size)
 	}
 	return nil
+}
+
+func (l SizeLimit) exceeded(size int64) error {
+	return fmt.Errorf("at %s the document is over guards.kafka.max_document_size (%s), and its change event could break the connector; "+
+		"raise the connector's and the topic's message limits, and then that setting", humanize.IBytes(uint64(size)), humanize.IBytes(uint64(l)))
 }
 
 // LimitSize rejects the documents that are over limit and need a change. Call it before Query.

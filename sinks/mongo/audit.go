@@ -10,7 +10,8 @@ import (
 const auditBytes = 2 << 20
 
 // Audit implements pipeline.Auditor.
-func (s *Sink) Audit(ctx context.Context, changes []pipeline.Change) ([]pipeline.Fate, error) {
+func (s *Sink) Audit(ctx context.Context, entry pipeline.Entry) ([]pipeline.Fate, error) {
+	changes := entry.Changes
 	type identity struct {
 		key  pipeline.Key
 		edit string

@@ -19,6 +19,8 @@ type member struct {
 	key    pipeline.Key
 	pins   mongodb.Pins
 	fields []mongodb.FieldEdit
+	// document is the whole of one that is deleted or restored.
+	document bson.Raw
 }
 
 // group is changes that differ only in their values, so that one statement can make them all.

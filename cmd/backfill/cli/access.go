@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"example.com/backfill/internal/database"
 	"example.com/backfill/internal/jobfile"
 	"example.com/backfill/kafkaprops"
 	"example.com/backfill/lag"
@@ -18,12 +19,12 @@ type guardAccess struct {
 
 // connectGuarded is connect for a command that reads guards. The other commands
 // work on a machine that lacks the guards' files.
-func (p *program) connectGuarded(ctx context.Context, job *jobfile.Job) (*connected, error) {
+func (p *program) connectGuarded(ctx context.Context, job *jobfile.Job, purpose database.Purpose) (*connected, error) {
 	access, err := loadGuardAccess(job.Guards)
 	if err != nil {
 		return nil, refusedError{err}
 	}
-	c, err := p.connect(ctx, job)
+	c, err := p.connect(ctx, job, purpose)
 	if err == nil {
 		c.access = access
 	}

@@ -34,7 +34,7 @@ func (p *program) withJob(ctx context.Context, path string, use func(*connected)
 	if err != nil {
 		return err
 	}
-	c, err := p.connect(ctx, job)
+	c, err := p.connect(ctx, job, database.ToCheck)
 	if err != nil {
 		return err
 	}
@@ -42,9 +42,9 @@ func (p *program) withJob(ctx context.Context, path string, use func(*connected)
 	return use(c)
 }
 
-func (p *program) connect(ctx context.Context, job *jobfile.Job) (c *connected, err error) {
+func (p *program) connect(ctx context.Context, job *jobfile.Job, purpose database.Purpose) (c *connected, err error) {
 	c = &connected{program: p, job: job}
-	c.db, err = database.Connect(ctx, job, database.Options{Funcs: p.funcs, Log: p.log, OnIndex: c.noteIndex})
+	c.db, err = database.Connect(ctx, job, database.Options{Purpose: purpose, Funcs: p.funcs, Log: p.log, OnIndex: c.noteIndex})
 	if err != nil {
 		return nil, refusedError{fmt.Errorf("cannot use the database at source.uri: %w", err)}
 	}
@@ -89,20 +89,27 @@ func (c *connected) stored(ctx context.Context) (pipeline.Lease, pipeline.Checkp
 	return lease, checkpoint, err
 }
 
-// openUpdate opens the collection for a command that reads the job's update and writes nothing.
-func (c *connected) openUpdate(ctx context.Context) (*database.Work, error) {
+// openScan opens the collection for a command that reads the job's documents and writes nothing.
+func (c *connected) openScan(ctx context.Context) (*database.Work, error) {
 	work, results := c.db.Open(ctx)
 	if err := results.Err(); err != nil {
 		return nil, err
 	}
-	return work, needsUpdate(work)
+	return work, needsScan(work)
 }
 
-func needsUpdate(work *database.Work) error {
+func needsScan(work *database.Work) error {
 	if work.Job.Scanner == nil {
 		return refusedError{errors.New("this job only builds indexes, so it has no documents to check; `backfill plan` shows which indexes exist")}
 	}
 	return nil
+}
+
+func canVerify(work *database.Work) error {
+	if work.NoVerify != nil {
+		return refusedError{work.NoVerify}
+	}
+	return needsScan(work)
 }
 
 func (c *connected) pace() pipeline.Pace {

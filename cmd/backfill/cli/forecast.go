@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"time"
 
 	"example.com/backfill/internal/forecast"
 	"example.com/backfill/lag"
 	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/archive"
 )
 
 const (
@@ -23,7 +25,10 @@ func (c *connected) forecast(ctx context.Context, monitor *lag.Monitor, readings
 	}
 	facts := forecast.Facts{Footprint: footprint, Sampled: found.sample.Examined, Wrong: found.sample.Changed,
 		Scanned: found.stored.Cursors[pipeline.PhaseScan].Examined, Readings: readings,
-		MaxRate: c.job.Pace.MaxRate, Measured: storedRates(found.stored.Notes[ratesNote])}
+		MaxRate: c.job.Pace.MaxRate, Measured: storedRates(found.stored.Notes[ratesNote]), Windows: c.job.Pace.Windows, Now: time.Now()}
+	if purge := c.job.Purge; purge != nil {
+		facts.ArchiveRoom = roomAt(readings, archive.Nearest(purge.Archive))
+	}
 	if kafka := c.job.Guards.Kafka; kafka != nil {
 		facts.Kafka = &forecast.Kafka{Topic: monitor.Topic(), MaxLag: kafka.MaxLag}
 		if retention, err := monitor.Retention(ctx); err == nil {
@@ -33,6 +38,16 @@ func (c *connected) forecast(ctx context.Context, monitor *lag.Monitor, readings
 		}
 	}
 	return forecast.New(facts), nil
+}
+
+// roomAt is a guarded disk's free space above its floor.
+func roomAt(readings []lag.Reading, path string) int64 {
+	for _, r := range readings {
+		if r.Guard == lag.GuardDisk && r.Subject == path {
+			return int64(r.Value - r.Limit)
+		}
+	}
+	return 0
 }
 
 func storedRates(note string) (rates forecast.Rates) {

@@ -23,7 +23,7 @@ func (p *program) planCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		c, err := p.connectGuarded(ctx, job)
+		c, err := p.connectGuarded(ctx, job, database.ToRun)
 		if err != nil {
 			return err
 		}
@@ -66,7 +66,7 @@ func (c *connected) plan(ctx context.Context, path string) error {
 }
 
 func (c *connected) findings(work *database.Work, sample preflight.Sample) report.Findings {
-	findings := report.Findings{Examined: sample.Examined, Matched: sample.Matched, Wrong: sample.Changed, Rejected: sample.Rejected,
+	findings := report.Findings{Kind: work.Job.Kind, Strays: sample.Strays, Examined: sample.Examined, Matched: sample.Matched, Wrong: sample.Changed, Rejected: sample.Rejected,
 		Skipped: sample.Skipped, Changes: []report.Document{}, Rejects: c.documents(sample.Rejects), Skips: c.documents(sample.Skips)}
 	for _, change := range sample.Changes {
 		findings.Changes = append(findings.Changes, report.NewChange(c.db.ShowKey(change.Key), work.Diff(change)))

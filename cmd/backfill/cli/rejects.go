@@ -47,7 +47,7 @@ func (l *listing) addStored(ctx context.Context, from pipeline.Rejects) error {
 }
 
 func (c *connected) listSkipped(ctx context.Context, list *listing) error {
-	work, err := c.openUpdate(ctx)
+	work, err := c.openScan(ctx)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/backfill/internal/database"
+	"example.com/backfill/internal/purge"
 	"example.com/backfill/internal/report"
 	"example.com/backfill/lag"
 	"example.com/backfill/pipeline"
@@ -29,6 +31,12 @@ func (c *connected) reset(ctx context.Context, yes bool) error {
 	if stored.Started() || stored.Account.Discard {
 		what := fmt.Sprintf("Job %s will forget its checkpoint, its rejects and its journal. No document changes, and %s can then no longer be undone.",
 			c.job.Name, journalled(stored))
+		if terms, _ := purge.Stored(stored); terms.Archive != "" {
+			what = fmt.Sprintf("Job %s will forget its checkpoint and its rejects. Its archive %s stays, but `backfill undo` can then no longer restore its %s; "+
+				"the command in its archive.json can.", c.job.Name, terms.Archive, journalled(stored))
+		} else if stored.Kind != database.KindUpdate {
+			what = fmt.Sprintf("Job %s will forget its checkpoint and its rejects. No document changes.", c.job.Name)
+		}
 		if err := c.confirm(ctx, yes, what); err != nil {
 			return err
 		}

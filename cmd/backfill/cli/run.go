@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/backfill/internal/database"
 	"example.com/backfill/internal/report"
 	"example.com/backfill/pipeline"
 )
@@ -15,6 +16,7 @@ func (p *program) runCommand() *cobra.Command {
 	var flags writeFlags
 	command := p.jobCommand("run", "Run the job, or continue it from its checkpoint", func(ctx context.Context, path string) error {
 		return p.write(ctx, path, flags, operation{
+			purpose:  database.ToRun,
 			check:    (*connected).checkJob,
 			describe: func(c *connected, found checked) (string, error) { return c.describeRun(found, flags.maxDocs) },
 			run:      func(ctx context.Context, r *pipeline.Runner, found checked) error { return r.Run(ctx, found.work.Job) },
@@ -25,25 +27,14 @@ func (p *program) runCommand() *cobra.Command {
 }
 
 func (c *connected) describeRun(found checked, maxDocs int64) (string, error) {
-	var actions []string
-	if update := c.job.Update; update != nil {
-		for _, field := range update.Set {
-			actions = append(actions, "set "+field.Path)
-		}
-		for _, path := range update.Unset {
-			actions = append(actions, "unset "+path)
-		}
-	} else if maxDocs > 0 {
+	if found.work.Job.Scanner == nil && maxDocs > 0 {
 		return "", usageError{fmt.Errorf("--max-docs counts changed documents, and job %s only builds indexes", c.job.Name)}
 	}
-	for _, index := range c.job.Indexes {
-		actions = append(actions, "build index "+index.Name)
-	}
 	verb := "start"
-	if found.stored.Started() {
+	if found.stored.Started() && !found.work.Job.Again {
 		verb = "continue"
 	}
-	what := fmt.Sprintf("Job %s will %s on %s: %s", c.job.Name, verb, c.collection(), strings.Join(actions, ", "))
+	what := fmt.Sprintf("Job %s will %s on %s: %s", c.job.Name, verb, c.collection(), strings.Join(found.work.Actions, ", "))
 	if maxDocs > 0 {
 		what += "; at most " + report.Counted(maxDocs, "document") + " this time"
 	}

@@ -29,7 +29,7 @@ type shift struct {
 }
 
 func (w *writing) prepareShift(ctx context.Context, job *jobfile.Job) (*shift, error) {
-	c, err := w.connectGuarded(ctx, job)
+	c, err := w.connectGuarded(ctx, job, w.op.purpose)
 	if err != nil {
 		return nil, err
 	}

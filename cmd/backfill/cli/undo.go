@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"example.com/backfill/internal/database"
 	"example.com/backfill/internal/report"
 	"example.com/backfill/pipeline"
 )
@@ -14,6 +15,7 @@ func (p *program) undoCommand() *cobra.Command {
 	var flags writeFlags
 	command := p.jobCommand("undo", "Take the job's writes back, under the guards", func(ctx context.Context, path string) error {
 		return p.write(ctx, path, flags, operation{
+			purpose:  database.ToUndo,
 			check:    (*connected).checkTarget,
 			describe: describeUndo,
 			run: func(ctx context.Context, r *pipeline.Runner, found checked) error {
@@ -26,6 +28,13 @@ func (p *program) undoCommand() *cobra.Command {
 }
 
 func describeUndo(c *connected, found checked) (string, error) {
+	if found.work.NoUndo != nil {
+		return "", refusedError{found.work.NoUndo}
+	}
+	if found.stored.Kind == database.KindPurge {
+		return fmt.Sprintf("Job %s will restore %s to %s from its archive, leaving any that exist again, and then discard its checkpoint. The archive's files stay.",
+			c.job.Name, journalled(found.stored), c.collection()), found.stored.CanUndo(found.work.Job.Target)
+	}
 	what := fmt.Sprintf("Job %s will take back %s on %s, leaving fields that the application has changed since, and then discard its journal and checkpoint.",
 		c.job.Name, journalled(found.stored), c.collection())
 	if found.stored.Unjournalled > 0 {
@@ -39,9 +48,13 @@ func describeUndo(c *connected, found checked) (string, error) {
 
 // journalled is the size of the journal, in words.
 func journalled(c pipeline.Checkpoint) string {
+	noun := "change"
+	if c.Kind == database.KindPurge {
+		noun = "deleted document"
+	}
 	if c.State == pipeline.StateRunning {
 		// A killed runner wrote more than it last saved.
-		return "at least " + report.Counted(c.Undoable, "change")
+		return "at least " + report.Counted(c.Undoable, noun)
 	}
-	return report.Counted(c.Undoable, "change")
+	return report.Counted(c.Undoable, noun)
 }

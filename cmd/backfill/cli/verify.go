@@ -31,7 +31,7 @@ func (p *program) verifyCommand() *cobra.Command {
 		return p.write(ctx, path, flags, operation{
 			check: (*connected).checkJob,
 			describe: func(c *connected, found checked) (string, error) {
-				return fmt.Sprintf("Job %s will check every document of %s, and mend those that are wrong.", c.job.Name, c.collection()), needsUpdate(found.work)
+				return fmt.Sprintf("Job %s will check every document of %s, and mend those that are wrong.", c.job.Name, c.collection()), canVerify(found.work)
 			},
 			run: func(ctx context.Context, r *pipeline.Runner, found checked) error {
 				return r.Repair(ctx, found.work.Job)
@@ -53,7 +53,10 @@ func (p *program) verifyCommand() *cobra.Command {
 }
 
 func (c *connected) verify(ctx context.Context) error {
-	work, err := c.openUpdate(ctx)
+	work, err := c.openScan(ctx)
+	if err == nil {
+		err = canVerify(work)
+	}
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"example.com/backfill/internal/console"
+	"example.com/backfill/internal/database"
 	"example.com/backfill/internal/metrics"
+	"example.com/backfill/internal/purge"
 	"example.com/backfill/internal/report"
 	"example.com/backfill/internal/timeline"
 	"example.com/backfill/lag"
@@ -16,7 +18,8 @@ import (
 
 // operation is what tells one writing command from another.
 type operation struct {
-	check func(*connected, context.Context, *lag.Monitor) checked
+	purpose database.Purpose
+	check   func(*connected, context.Context, *lag.Monitor) checked
 	// describe says what is about to happen, or why it may not.
 	describe func(*connected, checked) (string, error)
 	run      func(context.Context, *pipeline.Runner, checked) error
@@ -145,5 +148,8 @@ func (w *writing) guards() metrics.Guards {
 
 func (w *writing) status() report.Status {
 	s := w.current.Load()
-	return report.NewStatus(s.job.Name, s.collection(), s.snapshot().Checkpoint)
+	checkpoint := s.snapshot().Checkpoint
+	status := report.NewStatus(s.job.Name, s.collection(), checkpoint)
+	status.Purge = purge.NewOutlook(checkpoint, s.job.Pace.Windows, time.Now())
+	return status
 }

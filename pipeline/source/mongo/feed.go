@@ -31,7 +31,7 @@ type Feed struct {
 	watch Watch
 }
 
-// NewFeed reports inserts, replacements and the updates that watch names.
+// NewFeed reports inserts, replacements and the updates and deletes that watch names.
 func NewFeed(coll *mongodb.Collection, watch Watch) *Feed {
 	return &Feed{coll: coll, watch: watch}
 }

@@ -15,6 +15,8 @@ type Watch struct {
 	Paths []string
 	// Whole means every update.
 	Whole bool
+	// Deletes matter only to a copy.
+	Deletes bool
 }
 
 // stages filter the change stream on the server, and cut each event down to its key.
@@ -23,7 +25,9 @@ func (w Watch) stages(ignore pipeline.Span) []bson.D {
 	if ignore.Through != nil {
 		stages = append(stages, mongodb.Doc("$match", mongodb.Doc("$nor", bson.A{surelyIn(ignore)})))
 	}
-	stages = append(stages, mongodb.Doc("$match", mongodb.Doc("operationType", mongodb.Doc("$ne", "delete"))))
+	if !w.Deletes {
+		stages = append(stages, mongodb.Doc("$match", mongodb.Doc("operationType", mongodb.Doc("$ne", "delete"))))
+	}
 	if !w.Whole {
 		stages = append(stages, mongodb.Doc("$match", mongodb.Doc("$or", bson.A{
 			mongodb.Doc("operationType", mongodb.Doc("$ne", "update")),

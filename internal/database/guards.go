@@ -1,0 +1,66 @@
+package database
+
+import (
+	"slices"
+
+	"example.com/backfill/internal/jobfile"
+	"example.com/backfill/lag"
+	"example.com/backfill/pipeline/archive"
+)
+
+// archiveFloor is what the archive leaves free on its disk, unless guards.disks names its path.
+var archiveFloor = lag.Floor{Percent: 5}
+
+// deletes says that this command deletes documents.
+func (i intent) deletes() bool { return i.writing() == KindPurge && i.opts.Purpose != ToUndo }
+
+// fitDatabaseDisk makes the floor of the database's disk a warning where waiting would free nothing.
+func (i intent) fitDatabaseDisk(probe lag.Probe) lag.Probe {
+	switch {
+	case i.deletes():
+		return lag.Advisory(probe, "a purge goes on, since waiting would free no space")
+	case i.writing() == KindSync:
+		return lag.Advisory(probe, "a sync goes on, since it adds nothing to the database")
+	}
+	return probe
+}
+
+// withJobGuards adds the guards that are the same on every database to a database's own.
+func (i intent) withJobGuards(config lag.Config) lag.Config {
+	guards := i.job.Guards
+	config.MaxRate, config.Log = i.job.Pace.MaxRate, i.opts.Log
+	if k := guards.Kafka; k != nil {
+		config.Kafka = &lag.KafkaConfig{Brokers: k.Brokers, Topic: k.Topic, Groups: k.Groups, MaxLag: k.MaxLag, MinFreeDisk: lag.Floor(k.MinFreeDisk),
+			MayDropEvents: !k.ExpectEvents}
+		if i.writing() == KindSync {
+			// We are the producer: an answered write is on the topic, and an unanswered one may never be.
+			config.Kafka.MayDropEvents, config.ChangeLog = true, nil
+		}
+	}
+	if connector := guards.Connector; connector != nil {
+		config.Connector = &lag.ConnectorConfig{MaxDelay: connector.MaxDelay, URL: connector.URL.Reveal(), Name: connector.Name}
+	}
+	if i.deletes() {
+		config.EventsPerChange = eventsPerDelete
+	}
+	config.Probes = append(config.Probes, i.diskProbes()...)
+	return config
+}
+
+func (i intent) diskProbes() (probes []lag.Probe) {
+	disks, root := i.job.Guards.Disks, ""
+	if i.job.Purge != nil {
+		root = i.job.Purge.Archive
+	}
+	if i.deletes() && root != "" && !slices.ContainsFunc(disks, func(disk jobfile.Disk) bool { return disk.Path == root }) {
+		disks = append(slices.Clone(disks), jobfile.Disk{Path: root, MinFree: jobfile.Floor(archiveFloor)})
+	}
+	for _, disk := range disks {
+		if disk.Path == root {
+			// The first run makes it.
+			disk.Path = archive.Nearest(root)
+		}
+		probes = append(probes, lag.Disk(disk.Path, lag.Floor(disk.MinFree)))
+	}
+	return probes
+}

@@ -1,0 +1,116 @@
+package database
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"example.com/backfill/internal/forecast"
+	"example.com/backfill/internal/preflight"
+	"example.com/backfill/internal/purge"
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/archive"
+	"example.com/backfill/pipeline/mongodb"
+	source "example.com/backfill/pipeline/source/mongo"
+	"example.com/backfill/pipeline/transform"
+	sink "example.com/backfill/sinks/mongo"
+)
+
+const (
+	// Counts stop at so many keys and go by a sample instead. A run counts before its window
+	// opens, and `plan` has somebody waiting for a good answer.
+	growthKeys, planKeys = 300_000, 5_000_000
+	// dateWalk is purge.Terms.Walk along a date's index.
+	dateWalk = "date"
+	// These sizes, in bytes, are a delete's without its key. They were read off MongoDB 8.0 and Debezium 3.3.
+	deleteLogged, deleteSent = 70, 560
+	// packedShare is a guess at what gzip leaves of documents.
+	packedShare = 0.3
+)
+
+// addPurge gives work the job's purge, and returns its check.
+func (m *mongoDatabase) addPurge(ctx context.Context, work *Work) (func(context.Context) preflight.Results, error) {
+	spec := m.job.Purge
+	now, err := m.coll.Time(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ages, err := source.NewAges(ctx, m.coll, spec.By, m.job.Source.Filter)
+	if err != nil {
+		return nil, err
+	}
+	var walk string
+	// A check reads every document, so that it also finds those with no date.
+	if ages.DateIndex != "" && m.opts.Purpose == ToRun {
+		walk = dateWalk
+	}
+	pass := m.purgePass(now, walk)
+	old := mongodb.Old{By: spec.By, Cutoff: pass.Cutoff, Filter: m.job.Source.Filter}
+	judge := transform.Purge{Old: old, Archive: spec.Archive != ""}
+	loader := source.NewScanner(m.coll, judge.Query())
+	if results := preflight.MongoFilter(ctx, m.coll, judge.Query()); results != nil {
+		return nil, results.Err()
+	}
+	if pass.fresh {
+		since := purge.GrowthSince(pass.Cutoff, now)
+		arrived, err := ages.Count(ctx, since, now, growthKeys)
+		if err != nil {
+			return nil, err
+		}
+		pass.Arriving = purge.PerDay(arrived.Matching, since, now)
+	}
+
+	work.Job.Scanner = ages.Scanner(loader, pass.Cutoff, walk == dateWalk)
+	work.Job.Task = pipeline.Task{Loader: loader, Transformer: judge, Sink: sink.NewDeleter(m.coll, old, judge.Archive)}
+	m.describePurge(work, pass, m.journal, fmt.Sprintf("ls -r *%s | xargs gzip -dc | mongorestore --uri \"$MONGODB_URI\" --db %s --collection %s -",
+		mongodb.Dump.Suffix, shellWord(m.coll.Database), shellWord(m.coll.Name)))
+	work.Sample = func(ctx context.Context) ([]pipeline.Key, error) { return loader.Sample(ctx, sampleKeys, sampleBytes) }
+	work.Diff = func(pipeline.Change) []FieldDiff { return nil }
+	work.Footprint = func(ctx context.Context, changes []pipeline.Change) (forecast.Footprint, error) {
+		return m.purgeFootprint(ctx, ages, pass, changes)
+	}
+	return func(ctx context.Context) preflight.Results {
+		return append(preflight.MongoSharding(ctx, m.coll, nil), preflight.MongoPurge(ctx, ages, m.job, pass.Cutoff, now)...)
+	}, nil
+}
+
+func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+func (m *mongoDatabase) purgeFootprint(ctx context.Context, ages *source.Ages, pass purgePass, changes []pipeline.Change) (f forecast.Footprint, err error) {
+	stats, err := m.coll.Stats(ctx)
+	if err != nil {
+		return f, err
+	}
+	going, err := ages.Count(ctx, time.Time{}, pass.Cutoff, planKeys)
+	if err != nil {
+		return f, err
+	}
+	preview := &purge.Preview{Cutoff: pass.Cutoff, Go: going.Matching, Stay: max(0, stats.Documents-going.Matching), Exact: going.Exact, Arriving: pass.Arriving}
+	for newest, into := range map[bool]**purge.Document{false: &preview.Oldest, true: &preview.Newest} {
+		id, at, err := ages.Edge(ctx, pass.Cutoff, newest, planKeys)
+		if err != nil {
+			return f, err
+		}
+		if !id.IsZero() {
+			*into = &purge.Document{Key: json.RawMessage(mongodb.JSON(id)), Time: at}
+		}
+	}
+
+	key := bson.RawValue{Type: bson.TypeObjectID, Value: make([]byte, len(bson.ObjectID{}))}
+	if len(changes) > 0 {
+		key = mongodb.IDOf(changes[0].Key)
+	}
+	f = forecast.Footprint{Documents: going.Keys, Purge: preview, EventsPerChange: eventsPerDelete, LogCapacity: m.oplogCapacity(ctx),
+		LogBytes: float64(deleteLogged + len(m.coll.String()) + len(key.Value)), EventBytes: float64(deleteSent + len(m.coll.String()) + eventsPerDelete*jsonBytes(key))}
+	if m.archive != "" {
+		f.ArchiveBytes = packedShare * float64(stats.Bytes) / float64(max(stats.Documents, 1))
+		if len(changes) > 0 {
+			f.ArchiveBytes = float64(archive.PackedSize(changes)) / float64(len(changes))
+		}
+	}
+	return f, nil
+}

@@ -1,0 +1,90 @@
+package preflight
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"example.com/backfill/internal/jobfile"
+	"example.com/backfill/pipeline/mongodb"
+	source "example.com/backfill/pipeline/source/mongo"
+)
+
+const (
+	// No client's clock is this far ahead, and two fifths of random ObjectIds are.
+	implausiblyAhead = 365 * 24 * time.Hour
+	// lookoutKeys bounds the search for an ObjectId that meets the filter.
+	lookoutKeys = 100_000
+)
+
+// MongoFilter has the server read a job's filter. It is nil if that went well.
+func MongoFilter(ctx context.Context, coll *mongodb.Collection, query mongodb.Query) Results {
+	if _, _, err := coll.Load(ctx, query, nil, 1); err != nil {
+		return found("filter", Fail, "the server refuses source.filter: %s", mongodb.Explain(err.Error()))
+	}
+	return nil
+}
+
+// MongoPurge checks that the documents tell their age, and says how they will be found.
+func MongoPurge(ctx context.Context, ages *source.Ages, job *jobfile.Job, cutoff, now time.Time) Results {
+	results := Cutoff(job, cutoff, now)
+	if ages.By == mongodb.ByObjectID {
+		return append(results, objectIDTimes(ctx, ages, now)...)
+	}
+	return slices.Concat(results, dateIndex(ages), timeToLive(ages, job, now.Sub(cutoff)))
+}
+
+func objectIDTimes(ctx context.Context, ages *source.Ages, now time.Time) Results {
+	const check = "by"
+	id, at, err := ages.FirstAfter(ctx, now.Add(implausiblyAhead), lookoutKeys)
+	if err != nil {
+		return Failed(check, err)
+	}
+	if !id.IsZero() {
+		return found(check, Fail, "the _id %s says %s, so these ObjectIds look random and `by: _id` would delete documents of any age; "+
+			"purge by a date field, or if only a few are wrong, leave those out with source.filter", mongodb.JSON(id), at.Format(time.DateOnly))
+	}
+	has := func(filter bson.D) (bool, error) {
+		var key bson.Raw
+		return ages.Coll.First(ctx, ages.Coll.Database, ages.Coll.ByID(mongodb.Doc("$match", filter), mongodb.Doc("$limit", 1),
+			mongodb.Doc("$project", mongodb.Doc("_id", 1))), &key)
+	}
+	some, err := has(bson.D{})
+	if err != nil || !some {
+		return Failed(check, err)
+	}
+	if some, err = has(mongodb.Doc("_id", mongodb.Doc("$gte", bson.ObjectID{}))); err != nil {
+		return Failed(check, err)
+	}
+	if !some {
+		return found(check, Fail, "no _id in %s is an ObjectId, so none tells a time; purge by a date field", ages.Coll)
+	}
+	return found(check, OK, "the ObjectIds tell plausible times, and those from the cutoff on are not read")
+}
+
+func dateIndex(ages *source.Ages) Results {
+	const check = "by"
+	if ages.DateIndex == "" {
+		return found(check, Warn, "%s has no index that gives its order, so each pass reads the whole collection; "+
+			"build {%s: 1}, or use `by: _id` if the ObjectIds are as old as the dates", ages.By, ages.By)
+	}
+	return found(check, OK, "the index %s gives the documents before the cutoff, and no others are read", ages.DateIndex)
+}
+
+func timeToLive(ages *source.Ages, job *jobfile.Job, age time.Duration) Results {
+	const check = "ttl"
+	switch archives := job.Purge.Archive != ""; {
+	case ages.TTLIndex != "" && archives:
+		return found(check, Warn, "the TTL index %s deletes by %s too, and what it takes first never reaches the archive", ages.TTLIndex, ages.By)
+	case ages.TTLIndex != "" || archives || !job.Purge.Before.IsZero():
+		return nil
+	}
+	partial := ""
+	if ages.Filter != nil {
+		partial = " and the filter as its partialFilterExpression"
+	}
+	return found(check, OK, "once the backlog is gone, a TTL index on %s with expireAfterSeconds %d%s would serve better than a recurring job, "+
+		"if deletes may come at any hour and unguarded; built before then, it would delete the whole backlog at full speed", ages.By, int64(age.Seconds()), partial)
+}

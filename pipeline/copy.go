@@ -1,0 +1,116 @@
+package pipeline
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+// A copy's writes make no events, so its catch-up is the feed alone. The scan and the feed take
+// turns, which keeps an old version in a waiting batch from landing on a newer one.
+//
+// Invariants:
+//  1. Only one pass runs at a time, and none begins while an earlier write could still land.
+//  2. Each change since the feed's position is in the feed, or else Checkpoint.Gap is set.
+
+// copyAll makes the copy right as of some moment.
+func (r *Runner) copyAll(ctx context.Context, job Job) error {
+	if job.Feed == nil {
+		return r.copyAndCompare(ctx, job)
+	}
+	if r.cursor(PhaseScan).Position != nil {
+		// The feed has stood still since the last run.
+		if err := r.copyChanges(ctx, job); err != nil {
+			return err
+		}
+	}
+	for {
+		finished, err := r.copyUntil(ctx, job, time.Now().Add(r.roundTime()))
+		if err == nil {
+			err = r.copyChanges(ctx, job)
+		}
+		if err != nil || finished && !r.Snapshot().Gap {
+			return err
+		}
+	}
+}
+
+// copyAndCompare is copyAll without a feed.
+func (r *Runner) copyAndCompare(ctx context.Context, job Job) (err error) {
+	if err = r.scan(ctx, job); err == nil && !r.Snapshot().Gap {
+		err = r.noteGap(ctx, job, fmt.Errorf("the database has no change stream: %w", ErrPositionLost))
+	}
+	for finished := false; err == nil && !finished; {
+		finished, err = r.copyUntil(ctx, job, time.Now().Add(r.roundTime()))
+	}
+	return err
+}
+
+// copyUntil goes on with the scan, and then with closing a gap, and reports whether both are done.
+func (r *Runner) copyUntil(ctx context.Context, job Job, deadline time.Time) (finished bool, err error) {
+	c := r.Snapshot()
+	passes := []pass{{phase: PhaseScan, source: scanSource{job.Scanner, c.End}, task: job.Task}}
+	if c.Gap {
+		passes = append(passes, job.comparison(PhaseRecheck, c.RecheckEnd)...)
+	}
+	for _, p := range passes {
+		boxed := &timeBoxed{Source: p.source, deadline: deadline}
+		p.source = boxed
+		r.Enter(p.phase)
+		if err := r.run(ctx, p); err != nil || boxed.cut {
+			return false, err
+		}
+	}
+	r.update(func(c *Checkpoint) {
+		c.Gap = false
+		c.rewind(PhaseSweep)
+	})
+	return true, nil
+}
+
+func (r *Runner) copyChanges(ctx context.Context, job Job) error {
+	r.Enter(PhaseCatchUp)
+	if r.cursor(PhaseCatchUp).Position == nil {
+		return r.noteGap(ctx, job, fmt.Errorf("the job began without a change stream: %w", ErrPositionLost))
+	}
+	stream, err := r.changesUntilNow(ctx, job.Feed, Span{})
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	return r.mend(ctx, job, stream)
+}
+
+// noteGap makes a comparison of the whole copy due.
+func (r *Runner) noteGap(ctx context.Context, job Job, cause error) error {
+	if job.Holdings == nil {
+		return fmt.Errorf("%w, and this destination cannot be read back to find the deletes that were missed; "+
+			"`backfill reset` and a new run send every document that is left", cause)
+	}
+	r.update(func(c *Checkpoint) {
+		c.Gap = true
+		c.rewind(PhaseSweep)
+	})
+	return r.survey(ctx, job)
+}
+
+// comparison passes over every document up to end, and then over what only a copy may hold.
+func (job Job) comparison(phase Phase, end Position) []pass {
+	passes := []pass{{phase: phase, source: scanSource{job.Scanner, end}, task: job.Task, compares: true}}
+	if job.Holdings != nil {
+		sweep := job.Task
+		sweep.Transformer = onlyRemovals{sweep.Transformer}
+		passes = append(passes, pass{phase: PhaseSweep, source: job.Holdings, task: sweep, compares: true})
+	}
+	return passes
+}
+
+// onlyRemovals leaves the documents that exist to the scan.
+type onlyRemovals struct{ Transformer }
+
+func (o onlyRemovals) Transform(record Record) (Verdict, error) {
+	if record.Data != nil {
+		return Verdict{}, nil
+	}
+	return o.Transformer.Transform(record)
+}

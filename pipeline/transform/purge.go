@@ -1,0 +1,82 @@
+package transform
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/mongodb"
+)
+
+// keyAlone is the Edit of a change whose journal entry needs nothing but its key.
+var keyAlone = []byte{}
+
+// Purge is a pipeline.Transformer that deletes old documents.
+type Purge struct {
+	mongodb.Old
+	// Archive makes the whole document the change's Edit.
+	Archive bool
+}
+
+// Query is what Transform needs to be shown.
+func (p Purge) Query() mongodb.Query {
+	query := mongodb.Query{Filter: p.Filter, Paths: []string{p.By}, Whole: p.Archive}
+	if p.By == mongodb.ByObjectID {
+		return query
+	}
+	// Not $lt, which would hide the documents that have no date.
+	conditions := bson.A{mongodb.Doc(p.By, mongodb.Doc("$not", mongodb.Doc("$gte", mongodb.Bound(p.By, p.Cutoff))))}
+	if p.Filter != nil {
+		conditions = append(conditions, p.Filter)
+	}
+	query.Filter, _ = bson.Marshal(mongodb.Doc("$and", conditions)) // the job file has checked the path
+	return query
+}
+
+// Transform implements pipeline.Transformer.
+func (p Purge) Transform(record pipeline.Record) (verdict pipeline.Verdict, _ error) {
+	if record.Data == nil {
+		return verdict, nil
+	}
+	switch at, ok := mongodb.TimeOf(record.Data, p.By); {
+	case !ok && p.By == mongodb.ByObjectID:
+		verdict.Skip = "its _id is not an ObjectId that tells a time"
+	case !ok:
+		verdict.Skip = p.By + " is missing or is not a date"
+	case !at.Before(p.Cutoff), p.By == mongodb.ByObjectID && at.Unix() == p.Cutoff.Unix():
+	case p.Archive:
+		verdict.Edit = record.Data
+	default:
+		verdict.Edit = keyAlone
+	}
+	return verdict, nil
+}
+
+// Restore is a pipeline.Loader and a pipeline.Transformer that puts back the archived document in
+// each record's note, unless its key exists again.
+type Restore struct {
+	Coll      *mongodb.Collection
+	SizeLimit SizeLimit
+}
+
+// Load implements pipeline.Loader.
+func (r Restore) Load(ctx context.Context, refs []pipeline.Ref, maxBytes int) ([]pipeline.Record, []pipeline.Ref, error) {
+	return r.Coll.Load(ctx, mongodb.Query{Whole: true}, refs, maxBytes)
+}
+
+// Transform implements pipeline.Transformer.
+func (r Restore) Transform(record pipeline.Record) (verdict pipeline.Verdict, err error) {
+	switch size := int64(len(record.Note)); {
+	case bytes.Equal(record.Data, record.Note):
+	case record.Data != nil:
+		verdict.Skip = "a document with this _id exists again"
+	case r.SizeLimit > 0 && size > int64(r.SizeLimit):
+		err = fmt.Errorf("it stays in the archive: %w", r.SizeLimit.exceeded(size))
+	default:
+		verdict.Edit, verdict.Body = keyAlone, record.Note
+	}
+	return verdict, err
+}
