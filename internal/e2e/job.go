@@ -20,7 +20,8 @@ type Job struct {
 	State *mongo.Database
 	Path  string
 
-	URI string
+	Name string
+	URI  string
 	// Filter is source.filter, as YAML on one line.
 	Filter string
 	// Lease is short, so that a test need not wait long after a kill.
@@ -35,13 +36,13 @@ type Job struct {
 func NewJob(t testing.TB, server *testserver.Mongo) *Job {
 	t.Helper()
 	return &Job{
-		t: t, URI: server.URI, Lease: "3s", Program: testserver.Backfill,
+		t: t, Name: "test", URI: server.URI, Lease: "3s", Program: testserver.Backfill,
 		Coll: server.Database(t).Collection("documents"), State: server.Database(t),
 		Path: filepath.Join(t.TempDir(), "job.yaml"),
 	}
 }
 
-// Write writes the job file: version, name ("test"), source and state, and then body. A body with
+// Write writes the job file: version, name, source and state, and then body. A body with
 // no guards gets ones that never hold.
 func (j *Job) Write(body string) {
 	j.t.Helper()
@@ -52,8 +53,8 @@ func (j *Job) Write(body string) {
 	if j.Filter != "" {
 		filter = ", filter: " + j.Filter
 	}
-	head := fmt.Sprintf("version: 1\nname: test\nsource: { uri: %q, database: %q, collection: %q%s }\nstate: { database: %q, lease: %s }\n",
-		j.URI, j.Coll.Database().Name(), j.Coll.Name(), filter, j.State.Name(), j.Lease)
+	head := fmt.Sprintf("version: 1\nname: %s\nsource: { uri: %q, database: %q, collection: %q%s }\nstate: { database: %q, lease: %s }\n",
+		j.Name, j.URI, j.Coll.Database().Name(), j.Coll.Name(), filter, j.State.Name(), j.Lease)
 	if err := os.WriteFile(j.Path, []byte(head+body), 0o600); err != nil {
 		j.t.Fatal(err)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"example.com/backfill/internal/purge"
 	"example.com/backfill/internal/report"
 	"example.com/backfill/lag"
 	"example.com/backfill/pipeline"
@@ -35,13 +36,15 @@ type Run struct {
 	job       string
 	snapshot  func() pipeline.Snapshot
 	guards    func() Guards
+	outlook   func() *purge.Outlook
 	ending    atomic.Pointer[ending]
+	withdrawn atomic.Bool
 	batchTime prometheus.Histogram
 }
 
-// NewRun reads snapshot and guards at each scrape.
-func NewRun(job string, snapshot func() pipeline.Snapshot, guards func() Guards) *Run {
-	return &Run{job: job, snapshot: snapshot, guards: guards, batchTime: prometheus.NewHistogram(prometheus.HistogramOpts{
+// NewRun reads snapshot, guards and outlook at each scrape. outlook gives nil for a job that is no purge.
+func NewRun(job string, snapshot func() pipeline.Snapshot, guards func() Guards, outlook func() *purge.Outlook) *Run {
+	return &Run{job: job, snapshot: snapshot, guards: guards, outlook: outlook, batchTime: prometheus.NewHistogram(prometheus.HistogramOpts{
 		Name: "backfill_batch_duration_seconds", Help: "Time that the database took for one batch of writes.",
 		ConstLabels: prometheus.Labels{jobLabel: job}, Buckets: prometheus.DefBuckets,
 	})}
@@ -54,10 +57,16 @@ func (r *Run) ObserveWrite(took time.Duration) { r.batchTime.Observe(took.Second
 // would go on raising alerts.
 func (r *Run) End(exitCode int) { r.ending.Store(&ending{at: time.Now(), exitCode: exitCode}) }
 
-// Handler serves the run's metrics and the process's.
-func (r *Run) Handler() http.Handler {
+// Withdraw silences a runner that was turned away, since the job is another's.
+func (r *Run) Withdraw() { r.withdrawn.Store(true) }
+
+// Handler serves the jobs' metrics and the process's.
+func Handler(runs ...*Run) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(r, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	for _, run := range runs {
+		registry.MustRegister(run)
+	}
 	// Two guards on one subject must not cost the whole page.
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})
 }
@@ -67,12 +76,16 @@ func (r *Run) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
 func (r *Run) Collect(out chan<- prometheus.Metric) {
+	if r.withdrawn.Load() {
+		return
+	}
 	r.batchTime.Collect(out)
 	s := series{out: out, job: r.job}
 	snapshot := r.snapshot()
 	// Until the lease is ours the counts are unknown, and zeros would look like a counter's reset.
 	if snapshot.Leased {
 		s.progress(snapshot)
+		s.purge(r.outlook())
 	}
 	if end := r.ending.Load(); end != nil {
 		s.gauge("end_timestamp_seconds", "When the run ended.", float64(end.at.UnixMilli())/1000, nil)
@@ -130,7 +143,7 @@ func (s series) progress(snapshot pipeline.Snapshot) {
 
 // pauses has a series for each possible reason, so that a query sees 0 and not a gap.
 func (s series) pauses(holds []pipeline.Hold, readings []lag.Reading) {
-	paused := map[string]bool{pipeline.ManualGuard: false, pipeline.LeaseGuard: false, pipeline.RetryGuard: false}
+	paused := map[string]bool{pipeline.ManualGuard: false, pipeline.LeaseGuard: false, pipeline.RetryGuard: false, pipeline.WindowGuard: false}
 	for _, reading := range readings {
 		paused[reading.Guard] = false
 	}

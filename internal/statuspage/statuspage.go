@@ -14,14 +14,14 @@ var embedded embed.FS
 // policy lets the page load its own files and nothing else, and run no script from its data.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'"
 
-// Handler serves the page at /, and what view returns at /status.json.
-func Handler(view func() View) http.Handler {
+// Handler serves the page at /, and one job's view at /status.json: that of ?job=NAME, or the first.
+func Handler(jobs ...func() View) http.Handler {
 	assets, _ := fs.Sub(embedded, "assets") // fails only for a malformed name
 	routes := http.NewServeMux()
 	routes.Handle("GET /", http.FileServerFS(assets))
-	routes.HandleFunc("GET /status.json", func(w http.ResponseWriter, _ *http.Request) {
+	routes.HandleFunc("GET /status.json", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(view()) // the browser has gone
+		_ = json.NewEncoder(w).Encode(choose(jobs, r.URL.Query().Get("job"))) // the browser has gone
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", policy)
@@ -29,4 +29,18 @@ func Handler(view func() View) http.Handler {
 		w.Header().Set("Cache-Control", "no-store")
 		routes.ServeHTTP(w, r)
 	})
+}
+
+// choose gives the named job's view, with the list of all.
+func choose(jobs []func() View, name string) (chosen View) {
+	var list []Entry
+	for i, job := range jobs {
+		view := job()
+		if i == 0 || view.Status.Job == name {
+			chosen = view
+		}
+		list = append(list, Entry{Status: view.Status, ETA: view.ETA})
+	}
+	chosen.Jobs = list
+	return chosen
 }

@@ -18,11 +18,21 @@ const maxGauges = 6
 type View struct {
 	Status report.Status `json:"status"`
 	ETA    string        `json:"eta"`
+	// Outlook is a purge's, in words.
+	Outlook string `json:"outlook,omitempty"`
 	// Hops are the chain in the order that a change travels, then the guards outside it.
 	Hops   []Hop            `json:"hops"`
 	Points []timeline.Point `json:"points"`
 	MaxLag float64          `json:"max_lag"`
 	Now    time.Time        `json:"now"`
+	// Jobs are all those of the run, this one included.
+	Jobs []Entry `json:"jobs"`
+}
+
+// Entry is a job's line in the list.
+type Entry struct {
+	Status report.Status `json:"status"`
+	ETA    string        `json:"eta"`
 }
 
 // Hop is one stage of the chain.
@@ -70,6 +80,9 @@ func hopOf(guard string) int {
 // NewView sorts a run's readings and holds into the chain.
 func NewView(status report.Status, readings []lag.Reading, points []timeline.Point) View {
 	view := View{Status: status, ETA: status.ETA(), Points: points, Now: time.Now()}
+	if status.Purge != nil {
+		view.Outlook = status.Purge.Words()
+	}
 	for _, name := range []string{"Database", "Connector", "Brokers", "Consumers", "Other guards"} {
 		view.Hops = append(view.Hops, Hop{Name: name, Gauges: []Gauge{}})
 	}

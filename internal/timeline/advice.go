@@ -64,6 +64,8 @@ func adviseOn(held Spent, peaks []lag.Reading) string {
 		return "a disk was at its floor; make room on it"
 	case pipeline.RetryGuard, pipeline.LeaseGuard:
 		return "the database was out of reach or too slow to answer; see the log"
+	case pipeline.WindowGuard:
+		return "the job waited for its windows; widen pace.windows, or add one"
 	case pipeline.ManualGuard:
 		return ""
 	}

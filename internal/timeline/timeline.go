@@ -87,12 +87,19 @@ func (t *Timeline) Observe(s pipeline.Snapshot, readings []lag.Reading) {
 
 	on := Spent{Phase: cmp.Or(s.Phase, "start")}
 	if len(s.Holds) > 0 && s.Phase != pipeline.PhaseDrain {
-		// The hold that began first is the one that stopped the work.
-		first := slices.MinFunc(s.Holds, func(a, b pipeline.Hold) int { return a.Since.Compare(b.Since) })
+		first := toBlame(s.Holds)
 		on, point.HeldSeconds = Spent{Guard: first.Guard, Subject: first.Subject}, point.Seconds
 	}
 	t.spent[on] += point.Seconds
 	t.add(point)
+}
+
+// toBlame is the hold that stopped the work: the first, unless the window is shut, when no other matters.
+func toBlame(holds []pipeline.Hold) pipeline.Hold {
+	if i := slices.IndexFunc(holds, func(h pipeline.Hold) bool { return h.Guard == pipeline.WindowGuard }); i >= 0 {
+		return holds[i]
+	}
+	return slices.MinFunc(holds, func(a, b pipeline.Hold) int { return a.Since.Compare(b.Since) })
 }
 
 func (t *Timeline) add(point Point) {

@@ -51,6 +51,16 @@ func TestTimeGoesToWorkOrToTheFirstHold(t *testing.T) {
 	})
 }
 
+func TestTimeOutsideTheWindowsGoesToThemWhateverElseHolds(t *testing.T) {
+	play(t, func(t *testing.T, s *script) {
+		s.snapshot.Holds = []pipeline.Hold{{Guard: lag.GuardBacklog}, {Guard: pipeline.WindowGuard, Since: time.Now()}}
+		s.pass(9, 0, nil)
+		if got := s.Spent(); len(got) != 1 || got[0].Guard != "window" || !strings.Contains(s.Advice(), "widen pace.windows") {
+			t.Errorf("got %+v, and the advice %q", got, s.Advice())
+		}
+	})
+}
+
 func TestAPeakIsTheHighestReadingOrTheLowestAboveAFloor(t *testing.T) {
 	play(t, func(t *testing.T, s *script) {
 		for _, value := range []float64{5, 9, 2, 4} {

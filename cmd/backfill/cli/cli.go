@@ -25,11 +25,9 @@ import (
 
 // Main runs the command in os.Args and exits. A job file can use each of funcs as `{ go: NAME }`.
 func Main(funcs ...transform.Func) {
-	p := &program{funcs: funcs, console: console.New(os.Stdin, os.Stderr)}
+	p := &program{funcs: funcs, console: console.New(os.Stdin, os.Stderr), loaded: new(loadedJobs)}
 	p.log, p.stdout = p.console.Logger(), p.console.Output(os.Stdout)
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(heapCeiling)
-	}
+	limitMemory(1)
 	floor := make([]byte, heapFloor)
 	code := p.execute(watchSignals(p.log))
 	runtime.KeepAlive(floor)
@@ -45,6 +43,12 @@ const heapFloor = 16 << 20
 // each of which is copied several times on its way back to the server, come near it.
 const heapCeiling = 192 << 20
 
+func limitMemory(jobs int) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(int64(jobs) * heapCeiling)
+	}
+}
+
 // program is what every verb shares.
 type program struct {
 	funcs   []transform.Func
@@ -52,11 +56,18 @@ type program struct {
 	stdout  *console.Output
 	log     *slog.Logger
 	json    bool
-	loaded  loadedJobs
+	loaded  *loadedJobs
 	// began is set once the command line has been accepted.
 	began bool
 	// printed is set once standard output has the command's result.
 	printed bool
+}
+
+// forJob gives a copy whose log lines name the job.
+func (p *program) forJob(name string) *program {
+	named := *p
+	named.log = p.log.With(console.JobKey, name)
+	return &named
 }
 
 func (p *program) execute(ctx context.Context) int {
@@ -80,12 +91,25 @@ func (p *program) execute(ctx context.Context) int {
 
 // jobCommand is a verb that takes one job file.
 func (p *program) jobCommand(verb, short string, run func(ctx context.Context, path string) error) *cobra.Command {
+	command := p.jobsCommand(verb, short, func(ctx context.Context, paths []string) error { return run(ctx, paths[0]) })
+	command.Use = verb + " JOB"
+	command.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("%s takes one job file, and was given %d", verb, len(args))
+		}
+		return nil
+	}
+	return command
+}
+
+// jobsCommand is a verb that takes one job file or more.
+func (p *program) jobsCommand(verb, short string, run func(ctx context.Context, paths []string) error) *cobra.Command {
 	return &cobra.Command{
-		Use:   verb + " JOB",
+		Use:   verb + " JOB...",
 		Short: short,
 		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return fmt.Errorf("%s takes one job file, and was given %d", verb, len(args))
+			if len(args) == 0 {
+				return fmt.Errorf("%s takes one job file or more, and was given none", verb)
 			}
 			return nil
 		},
@@ -93,7 +117,7 @@ func (p *program) jobCommand(verb, short string, run func(ctx context.Context, p
 		RunE: func(command *cobra.Command, args []string) error {
 			p.began = true
 			ctx := command.Context()
-			err := run(ctx, args[0])
+			err := run(ctx, args)
 			// Whatever a signal interrupted has failed because of it.
 			if err != nil && ctx.Err() != nil && !errors.As(err, new(signalError)) {
 				return context.Cause(ctx)
@@ -114,7 +138,7 @@ func (p *program) print(result report.Report) {
 
 func (p *program) printJSON(value any) { p.stdout.JSON("", value, "\n") }
 
-// loadedJobs are all the readings of the job file so far, for their secrets.
+// loadedJobs are all the readings of job files so far, for their secrets.
 type loadedJobs struct {
 	mu   sync.Mutex
 	jobs []*jobfile.Job

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"example.com/backfill/internal/database"
@@ -183,15 +184,20 @@ func (c *connected) checkJob(ctx context.Context, monitor *lag.Monitor) checked 
 }
 
 // confirm asks before something that writes, unless --yes was given.
-func (c *connected) confirm(ctx context.Context, yes bool, what string) error {
-	switch what = report.Plain(what); {
+func (p *program) confirm(ctx context.Context, yes bool, plans ...string) error {
+	for i, plan := range plans {
+		if plans[i] = report.Plain(plan); yes {
+			p.log.Info(plans[i])
+		}
+	}
+	what := strings.Join(plans, "\n")
+	switch {
 	case yes:
-		c.log.Info(what)
 		return nil
-	case !c.console.CanAsk():
+	case !p.console.CanAsk():
 		return refusedError{fmt.Errorf("%s\nThere is no terminal to ask on; pass --yes to go ahead", what)}
 	}
-	agreed, err := c.console.Ask(ctx, what)
+	agreed, err := p.console.Ask(ctx, what)
 	if err == nil && !agreed {
 		return refusedError{errors.New("not confirmed; nothing was written")}
 	}

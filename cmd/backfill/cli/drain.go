@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"example.com/backfill/internal/jobfile"
 	"example.com/backfill/pipeline"
@@ -13,9 +14,9 @@ func (w *writing) checkDrain(job *jobfile.Job) error {
 	switch {
 	case !w.flags.waitDrained:
 	case job.Guards.Kafka == nil:
-		return usageError{errors.New("--wait-drained waits for Kafka's consumers, and the job has no guards.kafka block")}
-	case job.Update != nil && job.Update.Follow && w.flags.maxDocs == 0:
-		return usageError{errors.New("--wait-drained waits for the last event, and a job with `follow: true` has none")}
+		return usageError{fmt.Errorf("--wait-drained waits for Kafka's consumers, and job %s has no guards.kafka block", job.Name)}
+	case (job.Update != nil && job.Update.Follow || job.Sync != nil && job.Sync.Follow) && w.flags.maxDocs == 0:
+		return usageError{fmt.Errorf("--wait-drained waits for the last event, and job %s, with `follow: true`, has none", job.Name)}
 	}
 	return nil
 }

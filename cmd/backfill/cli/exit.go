@@ -1,7 +1,12 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
 	"example.com/backfill/internal/jobfile"
 	"example.com/backfill/internal/preflight"
@@ -52,6 +57,46 @@ func exitCode(err error) int {
 		return exitRefused
 	}
 	return exitFailed
+}
+
+// explain turns the way that work ended into an error for people.
+func explain(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	if code := exitCode(err); code == exitLimit || code > exitSignaled {
+		return fmt.Errorf("%w; run the same command again to continue", err)
+	}
+	return err
+}
+
+// precedence puts first the exit code that most needs a person. A signal's, which is not listed, comes before all.
+var precedence = []int{exitRefused, exitFailed, exitHeld, exitLeftOut, exitLimit, exitOK}
+
+// jobsError ends a run of several jobs, with the exit code of one of them.
+type jobsError struct {
+	text     string
+	deciding error
+}
+
+func (e jobsError) Error() string { return e.text }
+func (e jobsError) Unwrap() error { return e.deciding }
+
+// outcome is the command's error, once every job has ended.
+func (r *writeRun) outcome() error {
+	deciding := slices.MinFunc(r.jobs, func(a, b *writing) int {
+		return cmp.Compare(slices.Index(precedence, exitCode(a.err)), slices.Index(precedence, exitCode(b.err)))
+	})
+	if deciding.err == nil || !r.several() {
+		return deciding.err
+	}
+	var codes []string
+	for _, w := range r.jobs {
+		if w.err != nil {
+			codes = append(codes, fmt.Sprintf("%s (exit %d)", w.name, exitCode(w.err)))
+		}
+	}
+	return jobsError{fmt.Sprintf("%d of %d jobs did not end with exit 0: %s", len(codes), len(r.jobs), strings.Join(codes, ", ")), deciding.err}
 }
 
 func (p *program) failure(err error) report.Failure {

@@ -26,8 +26,8 @@ var writeFlagNames = []string{"yes", "max-docs", "run-time", "wait-drained", "me
 func (f *writeFlags) register(command *cobra.Command) {
 	flags := command.Flags()
 	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask before writing")
-	flags.Int64Var(&f.maxDocs, "max-docs", 0, "stop after changing exactly `N` more documents")
-	flags.DurationVar(&f.runTime, "run-time", 0, "stop after the time `D`, such as 90s or 4h")
+	flags.Int64Var(&f.maxDocs, "max-docs", 0, "stop after changing exactly `N` more documents, in each job")
+	flags.DurationVar(&f.runTime, "run-time", 0, "stop the whole run after the time `D`, such as 90s or 4h")
 	flags.BoolVar(&f.waitDrained, "wait-drained", false, "exit only when the consumers have passed our last event")
 	flags.StringVar(&f.metricsAddr, "metrics-addr", "", "serve the status page, /metrics and /healthz on `HOST:PORT`")
 	flags.StringVar(&f.pushgateway, "pushgateway", "", "push the last metrics to the Pushgateway at `URL`")

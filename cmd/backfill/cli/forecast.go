@@ -64,8 +64,8 @@ func (w *writing) noteRates(s *shift, r *pipeline.Runner) {
 	rates := storedRates(r.Note(ratesNote))
 	for _, spent := range w.timeline.Load().Spent() {
 		// Waiting for max_rate is no hold, so it would pass for the database's time; and an earlier
-		// shift may have had one.
-		if spent.Phase == pipeline.PhaseScan && now.Written >= minMeasured && s.job.Pace.MaxRate == 0 && !s.before.Leased {
+		// shift may have had one. So would waiting for other jobs' turns.
+		if spent.Phase == pipeline.PhaseScan && now.Written >= minMeasured && s.job.Pace.MaxRate == 0 && !s.before.Leased && !w.run.several() {
 			rates.Writes = float64(now.Written) / spent.Seconds
 		}
 	}

@@ -4,12 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"example.com/backfill/internal/database"
 	"example.com/backfill/internal/preflight"
 	"example.com/backfill/internal/report"
+	"example.com/backfill/internal/schedule"
 	"example.com/backfill/lag"
 	"example.com/backfill/pipeline"
 )
@@ -38,6 +40,9 @@ func (c *connected) plan(ctx context.Context, path string) error {
 	found := c.checkJob(ctx, monitor)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
+	}
+	if when := schedule.Describe(c.job.Pace.Windows, time.Now()); when != "" {
+		found.results = append(found.results, preflight.Result{Check: "windows", Level: preflight.OK, Message: when})
 	}
 	plan := report.Plan{Type: "plan", Path: path, Job: c.job.Name, Collection: c.collection(), Ready: found.results.Err() == nil,
 		Checks: found.results, Readings: []report.Reading{}}

@@ -14,8 +14,8 @@ import (
 
 func (p *program) runCommand() *cobra.Command {
 	var flags writeFlags
-	command := p.jobCommand("run", "Run the job, or continue it from its checkpoint", func(ctx context.Context, path string) error {
-		return p.write(ctx, path, flags, operation{
+	command := p.jobsCommand("run", "Run each job, or continue it from its checkpoint", func(ctx context.Context, paths []string) error {
+		return p.write(ctx, paths, flags, operation{
 			purpose:  database.ToRun,
 			check:    (*connected).checkJob,
 			describe: func(c *connected, found checked) (string, error) { return c.describeRun(found, flags.maxDocs) },

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"example.com/backfill/internal/metrics"
 	"example.com/backfill/internal/statuspage"
-	"example.com/backfill/internal/timeline"
 )
 
 const (
@@ -25,68 +25,76 @@ type server struct {
 	scrapes, visits *reader
 }
 
-func (w *writing) serve() (*server, error) {
-	if w.flags.metricsAddr == "" {
+func (r *writeRun) serve() (*server, error) {
+	if r.flags.metricsAddr == "" {
 		return nil, nil
 	}
-	listener, err := net.Listen("tcp", w.flags.metricsAddr)
+	listener, err := net.Listen("tcp", r.flags.metricsAddr)
 	if err != nil {
 		return nil, refusedError{fmt.Errorf("cannot serve on --metrics-addr: %w; choose another address", err)}
 	}
 	s := &server{scrapes: &reader{interval: maxLinger / 2}, visits: &reader{interval: time.Second}}
-	page := statuspage.Handler(w.view)
+	var views []func() statuspage.View
+	var measures []*metrics.Run
+	for _, w := range r.jobs {
+		if views = append(views, w.view); w.measures != nil {
+			measures = append(measures, w.measures)
+		}
+	}
+	page := statuspage.Handler(views...)
 	routes := http.NewServeMux()
 	routes.Handle("GET /", page)
-	routes.Handle("GET /status.json", s.visits.follow(page, func(r *http.Request) bool { return r.Referer() != "" }))
-	routes.Handle("GET /metrics", s.scrapes.follow(w.measures.Handler(),
-		func(r *http.Request) bool { return r.Header.Get("X-Prometheus-Scrape-Timeout-Seconds") != "" }))
-	routes.HandleFunc("GET /healthz", func(out http.ResponseWriter, _ *http.Request) {
-		// A held job is healthy, since a restart would lift no hold. A runner that has locked up hangs here.
-		fmt.Fprintln(out, "ok", w.status().State)
-	})
+	routes.Handle("GET /status.json", s.visits.follow(page, func(in *http.Request) bool { return in.Referer() != "" }))
+	routes.Handle("GET /metrics", s.scrapes.follow(metrics.Handler(measures...),
+		func(in *http.Request) bool { return in.Header.Get("X-Prometheus-Scrape-Timeout-Seconds") != "" }))
+	routes.HandleFunc("GET /healthz", r.health)
 	s.http = &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
 	go func() {
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			w.log.Error("metrics are no longer served", "error", err)
+			r.log.Error("metrics are no longer served", "error", err)
 		}
 	}()
 	address := "http://" + listener.Addr().String()
-	w.log.Info("serving metrics", "url", address+"/metrics", "page", address+"/")
+	r.log.Info("serving metrics", "url", address+"/metrics", "page", address+"/")
 	return s, nil
 }
 
-func (w *writing) view() statuspage.View {
-	points := []timeline.Point{}
-	if line := w.timeline.Load(); line != nil {
-		points = line.Points()
+// health gives each job's state. A held job is healthy, since a restart would lift no hold. A
+// runner that has locked up hangs here.
+func (r *writeRun) health(out http.ResponseWriter, _ *http.Request) {
+	line := "ok"
+	for _, w := range r.jobs {
+		line += " " + string(w.status().State)
 	}
-	status := w.status()
-	status.Detail = w.redact(status.Detail)
-	return statuspage.NewView(status, w.guards().Readings, points)
+	fmt.Fprintln(out, line)
 }
 
 // signOff lets those who watch the run see how it ended, so that they can tell that from a crash.
-func (w *writing) signOff(exitCode int) {
-	if w.measures == nil {
+func (r *writeRun) signOff() {
+	if r.server == nil {
 		return
 	}
-	// A runner that was turned away says nothing of the job, which is another's.
-	if exitCode != exitHeld {
-		w.measures.End(exitCode)
-		w.push()
-	}
-	if w.server == nil {
-		return
-	}
-	scraped, visited := w.server.scrapes.next(), w.server.visits.next()
+	scraped, visited := r.server.scrapes.next(), r.server.visits.next()
 	if !scraped(0) {
-		w.log.Info("waiting for Prometheus to scrape the last metrics")
+		r.log.Info("waiting for Prometheus to scrape the last metrics")
 	}
 	scraped(maxLinger)
 	visited(maxLinger)
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	_ = w.server.http.Shutdown(ctx) // the process is about to end
+	_ = r.server.http.Shutdown(ctx) // the process is about to end
+}
+
+// reportEnd puts the job's exit code in its metrics.
+func (w *writing) reportEnd(exitCode int) {
+	switch {
+	case w.measures == nil:
+	case exitCode == exitHeld:
+		w.measures.Withdraw()
+	default:
+		w.measures.End(exitCode)
+		w.push()
+	}
 }
 
 func (w *writing) push() {

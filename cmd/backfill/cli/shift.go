@@ -3,12 +3,11 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
 	"sync"
 
 	"example.com/backfill/internal/jobfile"
 	"example.com/backfill/internal/preflight"
+	"example.com/backfill/internal/schedule"
 	"example.com/backfill/lag"
 	"example.com/backfill/pipeline"
 )
@@ -29,12 +28,12 @@ type shift struct {
 }
 
 func (w *writing) prepareShift(ctx context.Context, job *jobfile.Job) (*shift, error) {
-	c, err := w.connectGuarded(ctx, job, w.op.purpose)
+	c, err := w.connectGuarded(ctx, job, w.run.op.purpose)
 	if err != nil {
 		return nil, err
 	}
 	s := &shift{connected: c, monitor: c.newMonitor()}
-	s.found = w.op.check(c, ctx, s.monitor)
+	s.found = w.run.op.check(c, ctx, s.monitor)
 	if err = s.found.results.Err(); err == nil {
 		err = w.checkDrain(job)
 	}
@@ -72,14 +71,14 @@ func (s *shift) snapshot() pipeline.Snapshot {
 }
 
 // workShifts runs the operation to its end.
-func (w *writing) workShifts(ctx context.Context, hangUps <-chan os.Signal) error {
+func (w *writing) workShifts(ctx context.Context) error {
 	for {
 		s := w.current.Load()
 		working, end := context.WithCancelCause(ctx)
 		var next *shift
 		var listening sync.WaitGroup
 		listening.Go(func() {
-			if next = w.awaitRetune(working, s, hangUps); next != nil {
+			if next = w.awaitRetune(working); next != nil {
 				end(errRetune)
 			}
 		})
@@ -105,6 +104,7 @@ func (w *writing) workShifts(ctx context.Context, hangUps <-chan os.Signal) erro
 
 func (w *writing) work(ctx context.Context, s *shift) error {
 	config := s.runnerConfig(s.monitor)
+	config.Schedule = schedule.New(s.job.Pace.Windows, &w.run.rota, w.log)
 	config.OnWrite = w.measures.ObserveWrite
 	config.Afterwards = func(ctx context.Context, r *pipeline.Runner, ended error) error {
 		return w.afterwards(ctx, s, r, ended)
@@ -119,32 +119,5 @@ func (w *writing) work(ctx context.Context, s *shift) error {
 	polling.Go(func() { s.monitor.Run(guarding) })
 	defer polling.Wait()
 	defer stopGuarding()
-	return w.op.run(ctx, runner, s.found)
-}
-
-// awaitRetune returns the next shift once a SIGHUP finds the job file fit for one, or nil when ctx ends.
-func (w *writing) awaitRetune(ctx context.Context, s *shift, hangUps <-chan os.Signal) *shift {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-hangUps:
-		}
-		next, err := w.reread(ctx, s.job)
-		if err == nil || ctx.Err() != nil {
-			return next
-		}
-		w.log.Error("the job file was not taken up, and the old settings stay in force", "cause", w.redact(err.Error()))
-	}
-}
-
-func (w *writing) reread(ctx context.Context, running *jobfile.Job) (*shift, error) {
-	job, err := w.load(w.path)
-	if err != nil {
-		return nil, err
-	}
-	if key := running.DiffersAt(job); key != "" {
-		return nil, fmt.Errorf("`%s` has changed, and only `guards` and `pace` can while the job runs; put it back", key)
-	}
-	return w.prepareShift(ctx, job)
+	return w.run.op.run(ctx, runner, s.found)
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"example.com/backfill/internal/purge"
 	"example.com/backfill/internal/report"
 )
 
@@ -29,7 +28,7 @@ func (c *connected) status(ctx context.Context) (report.Stored, error) {
 	}
 	journalBytes, err := c.db.Journal.Size(ctx)
 	status := report.NewStored(c.job.Name, cmp.Or(checkpoint.Target.Name, c.collection()), lease, checkpoint, journalBytes)
-	status.Purge = purge.NewOutlook(checkpoint, c.job.Pace.Windows, lease.Now)
+	status.Status = c.lookAhead(status.Status, checkpoint, lease.Now)
 	if refusal := checkpoint.CanContinue(c.job.Fingerprint(), checkpoint.Target); refusal != nil && !checkpoint.Undoing {
 		status.Problem = refusal.Error()
 	}

@@ -14,7 +14,7 @@ import (
 func (p *program) undoCommand() *cobra.Command {
 	var flags writeFlags
 	command := p.jobCommand("undo", "Take the job's writes back, under the guards", func(ctx context.Context, path string) error {
-		return p.write(ctx, path, flags, operation{
+		return p.write(ctx, []string{path}, flags, operation{
 			purpose:  database.ToUndo,
 			check:    (*connected).checkTarget,
 			describe: describeUndo,

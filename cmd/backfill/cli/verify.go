@@ -28,7 +28,7 @@ func (p *program) verifyCommand() *cobra.Command {
 		if !repair {
 			return p.withJob(ctx, path, func(c *connected) error { return c.verify(ctx) })
 		}
-		return p.write(ctx, path, flags, operation{
+		return p.write(ctx, []string{path}, flags, operation{
 			check: (*connected).checkJob,
 			describe: func(c *connected, found checked) (string, error) {
 				return fmt.Sprintf("Job %s will check every document of %s, and mend those that are wrong.", c.job.Name, c.collection()), canVerify(found.work)

@@ -2,16 +2,17 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"sync/atomic"
+	"os"
+	"slices"
+	"sync"
 	"time"
 
 	"example.com/backfill/internal/console"
 	"example.com/backfill/internal/database"
-	"example.com/backfill/internal/metrics"
-	"example.com/backfill/internal/purge"
 	"example.com/backfill/internal/report"
-	"example.com/backfill/internal/timeline"
+	"example.com/backfill/internal/schedule"
 	"example.com/backfill/lag"
 	"example.com/backfill/pipeline"
 )
@@ -25,131 +26,136 @@ type operation struct {
 	run      func(context.Context, *pipeline.Runner, checked) error
 }
 
-// writing is one writing command, from its job file to its summary.
-type writing struct {
+// writeRun is one writing command, with one job or several. A job that fails ends alone. Only
+// what they share can end them all: the command line, the confirmation, the time box, a signal.
+type writeRun struct {
 	*program
-	path  string
-	flags writeFlags
-	op    operation
+	flags  writeFlags
+	op     operation
+	jobs   []*writing
+	rota   schedule.Rota
+	server *server
 
-	current  atomic.Pointer[shift]
-	timeline atomic.Pointer[timeline.Timeline]
-	measures *metrics.Run
-	server   *server
-	summary  report.Summary
+	// printing keeps one job's summary whole, and after the last of its progress.
+	printing sync.Mutex
+	// summaries counts those printed as text.
+	summaries int
 }
 
-func (p *program) write(ctx context.Context, path string, flags writeFlags, op operation) error {
-	w := &writing{program: p, path: path, flags: flags, op: op,
-		summary: report.Summary{Status: report.Status{State: report.StateRefused, Holds: []pipeline.Hold{}}}}
-	err := w.explain(ctx, w.do(ctx))
-	failure := p.failure(err)
-	w.summary.Type, w.summary.ExitCode, w.summary.Error = "summary", failure.ExitCode, failure.Error
-	w.summary.Problems, w.summary.Checks = failure.Problems, failure.Checks
-	p.print(w.summary)
-	w.signOff(failure.ExitCode)
-	return err
-}
-
-// explain turns the way that the operation ended into the command's error.
-func (w *writing) explain(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() != nil {
-		err = context.Cause(ctx)
-	}
-	if err == nil && w.summary.Rejected > 0 {
-		return leftOutError{fmt.Errorf("%s set aside; `backfill rejects` says why, and running again retries them",
-			report.Counted(w.summary.Rejected, "document"))}
-	}
-	if code := exitCode(err); code == exitLimit || code > exitSignaled {
-		return fmt.Errorf("%w; run the same command again to continue", err)
-	}
-	return err
-}
-
-func (w *writing) do(ctx context.Context) error {
+func (p *program) write(ctx context.Context, paths []string, flags writeFlags, op operation) error {
 	hangUps := watchHangUps()
-	job, err := w.load(w.path)
-	if err != nil {
+	limitMemory(len(paths))
+	r := &writeRun{program: p, flags: flags, op: op}
+	for _, path := range paths {
+		r.jobs = append(r.jobs, newWriting(r, path))
+	}
+	if err := r.checkDistinct(); err != nil {
 		return err
 	}
-	w.summary.Job, w.summary.Collection = job.Name, job.Source.Namespace()
-	w.measures = metrics.NewRun(job.Name, w.snapshot, w.guards)
-
-	first, err := w.prepareShift(ctx, job)
-	if err != nil {
+	defer r.signOff()
+	if err := explain(ctx, r.prepare(ctx)); err != nil {
+		r.each(func(w *writing) { w.conclude(err) })
 		return err
 	}
-	w.current.Store(first)
-	defer func() { w.current.Load().close() }()
-	what, err := w.op.describe(first.connected, first.found)
-	if err != nil {
-		return err
-	}
-	first.warn()
-	if w.server, err = w.serve(); err != nil {
-		return err
-	}
-	if err := first.confirm(ctx, w.flags.yes, what); err != nil {
-		return err
-	}
-
-	if w.flags.runTime > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, w.flags.runTime, errRunTime)
-		defer cancel()
-	}
-	began := time.Now()
-	stopWatching := w.watch()
-	err = w.workShifts(ctx, hangUps)
-	stopWatching()
-	w.summarize(time.Since(began))
-	return err
+	r.work(ctx, hangUps)
+	return r.outcome()
 }
 
-// watch keeps the timeline and shows progress.
-func (w *writing) watch() (stop func()) {
-	line := timeline.New()
-	w.timeline.Store(line)
-	observe := func() { line.Observe(w.snapshot(), w.guards().Readings) }
-	stops := []func(){console.Every(timeline.Every, observe), w.console.ShowProgress(w.status), observe}
-	if w.json {
-		stops = append(stops, console.Every(console.LineEvery, func() { w.printJSON(w.status()) }))
+func (r *writeRun) several() bool { return len(r.jobs) > 1 }
+
+func (r *writeRun) pending() []*writing {
+	return slices.DeleteFunc(slices.Clone(r.jobs), (*writing).ended)
+}
+
+// each calls do for all the jobs that have not ended, side by side.
+func (r *writeRun) each(do func(*writing)) {
+	var jobs sync.WaitGroup
+	for _, w := range r.pending() {
+		jobs.Go(func() { do(w) })
 	}
-	return func() {
-		for _, stop := range stops {
-			stop()
+	jobs.Wait()
+}
+
+// prepare checks every job, and asks once for those that pass.
+func (r *writeRun) prepare(ctx context.Context) (err error) {
+	assigned := r.shareOut()
+	r.each(func(w *writing) {
+		if w.err == nil {
+			w.err = w.prepare(ctx, assigned[w])
+		}
+	})
+	var plans []string
+	for _, w := range r.jobs {
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case errors.As(w.err, new(usageError)):
+			return w.err
+		case w.err != nil:
+			w.end(ctx, w.err)
+		default:
+			w.current.Load().warn()
+			plans = append(plans, w.plan)
 		}
 	}
-}
-
-func (w *writing) summarize(took time.Duration) {
-	last, line := w.snapshot(), w.timeline.Load()
-	if !last.Leased {
-		return
+	if plans == nil {
+		return nil
 	}
-	w.summary = report.Summary{Status: w.status(), Seconds: took.Seconds(), Written: last.Written, Retries: last.Retries,
-		StillWriting: last.StillWriting, Indexes: w.current.Load().indexes,
-		Time: line.Spent(), Peaks: report.NewReadings(line.Peaks()), Advice: line.Advice()}
-}
-
-func (w *writing) snapshot() pipeline.Snapshot {
-	if s := w.current.Load(); s != nil {
-		return s.snapshot()
+	if r.server, err = r.serve(); err != nil {
+		return err
 	}
-	return pipeline.Snapshot{}
+	return r.confirm(ctx, r.flags.yes, plans...)
 }
 
-func (w *writing) guards() metrics.Guards {
-	if s := w.current.Load(); s != nil {
-		return metrics.Guards{Readings: s.monitor.Readings(), Groups: s.monitor.Groups()}
+// work returns when every job has ended.
+func (r *writeRun) work(ctx context.Context, hangUps <-chan os.Signal) {
+	working, stop := context.WithCancelCause(ctx)
+	var listening sync.WaitGroup
+	listening.Go(func() { r.retuneOn(working, hangUps) })
+	defer listening.Wait()
+	defer stop(nil)
+	if r.flags.runTime > 0 {
+		defer time.AfterFunc(r.flags.runTime, func() { stop(errRunTime) }).Stop()
 	}
-	return metrics.Guards{}
+	defer r.showProgress()()
+	r.each(func(w *writing) { w.end(ctx, w.do(working)) })
 }
 
-func (w *writing) status() report.Status {
-	s := w.current.Load()
-	checkpoint := s.snapshot().Checkpoint
-	status := report.NewStatus(s.job.Name, s.collection(), checkpoint)
-	status.Purge = purge.NewOutlook(checkpoint, s.job.Pace.Windows, time.Now())
-	return status
+func (r *writeRun) showProgress() (stop func()) {
+	statuses := make([]func() report.Status, len(r.jobs))
+	for i, w := range r.jobs {
+		statuses[i] = w.status
+	}
+	stopDrawing := r.console.ShowProgress(statuses...)
+	if !r.json {
+		return stopDrawing
+	}
+	stopPrinting := console.Every(console.LineEvery, func() {
+		r.printing.Lock()
+		defer r.printing.Unlock()
+		for _, w := range r.pending() {
+			r.printJSON(w.status())
+		}
+	})
+	return func() {
+		stopDrawing()
+		stopPrinting()
+	}
+}
+
+// fileSummary names the file too, since a job whose file is invalid has no other name.
+type fileSummary struct {
+	report.Summary
+	File string `json:"file"`
+}
+
+func (r *writeRun) printSummary(w *writing) {
+	r.printing.Lock()
+	defer r.printing.Unlock()
+	if !r.json && w.summary.State != report.StateRefused {
+		if r.summaries++; r.summaries > 1 {
+			fmt.Fprintln(r.stdout)
+		}
+	}
+	r.print(fileSummary{w.summary, w.path})
 }

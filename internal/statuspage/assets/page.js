@@ -20,8 +20,38 @@ function duration(ms) {
   return s < 7200 ? `${Math.round(s / 60)} min` : `${(s / 3600).toFixed(1)} h`;
 }
 
-function showProgress({ status, eta }) {
-  const live = status.state === "running" || status.state === "held";
+const isLive = (status) => status.state === "running" || status.state === "held";
+const hasEnded = (status) => !isLive(status) && status.state !== "new";
+
+function doing({ status, eta }) {
+  if (!isLive(status)) return status.detail ?? "";
+  if (status.holds.length > 0) return `by ${words(status.holds[0].guard)}: ${status.holds[0].reason}`;
+  return status.done < status.total ? `${status.phase}, ${count(status.rate)}/s, time left ${eta}` : status.phase ?? "";
+}
+
+// showJobs keeps its links from one poll to the next, so that they keep the focus and a click is never lost.
+function showJobs({ jobs, status: chosen }) {
+  const list = byId("jobs");
+  list.hidden = jobs.length < 2;
+  if (list.children.length !== jobs.length) {
+    list.replaceChildren(...jobs.map(() => element("a", "", ...["strong", "span", "progress", "span"].map((tag) => element(tag, "")), element("span", "quiet"))));
+  }
+  jobs.forEach((job, i) => {
+    const { job: name, state, percent } = job.status;
+    const link = Object.assign(list.children[i], { href: `#${new URLSearchParams({ job: name })}`, ariaCurrent: String(name === chosen.job) });
+    const cells = [
+      { textContent: name },
+      { textContent: state === "new" ? "starting" : state, className: `badge ${state}` },
+      { value: percent / 100, ariaHidden: "true" },
+      { textContent: `${percent.toFixed(1)}%` },
+      { textContent: doing(job) },
+    ];
+    cells.forEach((cell, column) => Object.assign(link.children[column], cell));
+  });
+}
+
+function showProgress({ status, eta, outlook }) {
+  const live = isLive(status);
   document.title = `${Math.floor(status.percent)}% ${status.state} · ${status.job}`;
   byId("job").textContent = status.job;
   byId("collection").textContent = status.collection;
@@ -32,12 +62,18 @@ function showProgress({ status, eta }) {
   byId("detail").textContent = status.detail ?? "";
   byId("progress").value = status.percent;
   byId("rejects").hidden = status.rejected === 0;
+  Object.assign(byId("outlook"), {
+    hidden: !outlook,
+    className: { true: "ahead", false: "behind" }[status.purge?.outruns_growth] ?? "",
+    textContent: outlook ? `${outlook[0].toUpperCase()}${outlook.slice(1)}.` : "",
+  });
 
-  const counts = status.phase === "undo" ? ["Restored", "Left", "Rejected"] : ["Changed", "Mended", "Skipped", "Rejected"];
+  const written = status.purge ? { Deleted: status.changed } : { Changed: status.changed, Mended: status.mended };
+  const counts = status.phase === "undo" ? { Restored: status.restored, Left: status.left } : { ...written, Skipped: status.skipped };
   const figures = [
     ["Time left", live && status.done < status.total ? eta : "–"],
     ["Rate", `${count(status.rate)}/s`],
-    ...counts.map((name) => [name, count(status[name.toLowerCase()])]),
+    ...Object.entries({ ...counts, Rejected: status.rejected }).map(([name, n]) => [name, count(n)]),
   ];
   byId("figures").replaceChildren(...figures.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value))));
 }
@@ -78,24 +114,28 @@ let heardAt = Date.now();
 
 function showAge() {
   const age = Date.now() - heardAt;
-  const ended = view && !["new", "running", "held"].includes(view.status.state);
+  const ended = view?.jobs.every((job) => hasEnded(job.status));
   byId("stale").hidden = ended || age < STALE_MS;
   byId("stale").textContent = `The runner has not answered for ${duration(age)}, so this page is out of date. "backfill status" shows how the job stands.`;
   byId("updated").textContent = `${ended ? "The run ended" : "Updated"} at ${new Date(heardAt).toLocaleTimeString()}`;
 }
 
-async function poll() {
-  const fresh = await fetch("status.json", { signal: AbortSignal.timeout(STALE_MS) }).then((reply) => reply.json()).catch(() => null);
-  setTimeout(poll, POLL_MS);
-  if (!fresh) return; // showAge tells of it
+async function refresh() {
+  const choice = location.hash.slice(1);
+  const fresh = await fetch(`status.json?${choice}`, { signal: AbortSignal.timeout(STALE_MS) }).then((reply) => reply.json()).catch(() => null);
+  if (!fresh || choice !== location.hash.slice(1)) return; // showAge tells of a silence
   [view, heardAt] = [fresh, Date.now()];
   document.querySelector("main").hidden = false;
+  showJobs(view);
   showProgress(view);
   showChain(view);
   showCharts(view);
   showAge();
 }
 
+const poll = () => refresh().finally(() => setTimeout(poll, POLL_MS));
+
+addEventListener("hashchange", refresh);
 addEventListener("resize", () => view && showCharts(view));
 setInterval(showAge, POLL_MS);
 poll();

@@ -1,0 +1,108 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"example.com/backfill/internal/jobfile"
+)
+
+// checkDistinct refuses a job that is given twice, since it would find its own lease taken, and a
+// name that is, since a name is all that tells jobs apart in the output.
+func (r *writeRun) checkDistinct() error {
+	for i, w := range r.jobs {
+		for _, earlier := range r.jobs[:i] {
+			switch {
+			case sameFile(earlier.path, w.path):
+				return usageError{fmt.Errorf("the job file %s is given twice; give it once", w.path)}
+			case w.file == nil || earlier.file == nil:
+			case w.name == earlier.name:
+				return usageError{fmt.Errorf("%s and %s are both named %s; give each job a name of its own", earlier.path, w.path, w.name)}
+			case sameWork(*earlier.file, w.file):
+				return usageError{fmt.Errorf("%s and %s are the same job under two names; give one of them", earlier.path, w.path)}
+			}
+		}
+	}
+	return nil
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return a == b || errA == nil && errB == nil && os.SameFile(first, second)
+}
+
+func sameWork(a jobfile.Job, b *jobfile.Job) bool {
+	a.Name = b.Name
+	return a.DiffersAt(b) == ""
+}
+
+// shareOut gives each job that has a file the settings to work under: its own, cut down where it
+// has a connection pool or a topic in common with others.
+func (r *writeRun) shareOut() map[*writing]*jobfile.Job {
+	var files []*jobfile.Job
+	for _, w := range r.jobs {
+		if w.file != nil {
+			files = append(files, w.file)
+		}
+	}
+	assigned := map[*writing]*jobfile.Job{}
+	for _, w := range r.pending() {
+		if w.file == nil {
+			continue
+		}
+		job := *w.file
+		w.shareConnections(&job, files)
+		w.shareMaxLag(&job, files)
+		assigned[w] = &job
+	}
+	return assigned
+}
+
+// shareConnections makes it not matter which job connects first, and so fixes the pool's cap.
+func (w *writing) shareConnections(job *jobfile.Job, all []*jobfile.Job) {
+	var caps []int
+	sharers := 0
+	for _, other := range all {
+		if other.Source.URI.Reveal() != job.Source.URI.Reveal() {
+			continue
+		}
+		if sharers++; other.Source.MaxConnections > 0 {
+			caps = append(caps, other.Source.MaxConnections)
+		}
+	}
+	if sharers > 1 && caps != nil {
+		job.Source.MaxConnections = slices.Min(caps)
+		w.log.Info("jobs with the same source.uri share their connections, under the smallest cap among them",
+			"jobs", sharers, "max_connections", job.Source.MaxConnections)
+	}
+}
+
+// shareMaxLag keeps the sum within max_lag, though each job counts only its own events on their
+// way. A job that has ended keeps its part, since its events may not have arrived. Topics are
+// told apart by name alone, as one cluster has many addresses.
+func (w *writing) shareMaxLag(job *jobfile.Job, all []*jobfile.Job) {
+	var limits []int64
+	for _, other := range all {
+		if topic := topicOf(job); topic != "" && topicOf(other) == topic {
+			limits = append(limits, other.Guards.Kafka.MaxLag)
+		}
+	}
+	if len(limits) < 2 {
+		return
+	}
+	kafka, sharers := *job.Guards.Kafka, int64(len(limits))
+	kafka.MaxLag = slices.Min(limits) / sharers
+	job.Guards.Kafka = &kafka
+	w.sharers.Store(sharers)
+	w.log.Info("jobs that guard the same topic share the smallest max_lag among them, in equal parts",
+		"topic", kafka.Topic, "jobs", sharers, "max_lag", slices.Min(limits), "share", kafka.MaxLag)
+}
+
+func topicOf(job *jobfile.Job) string {
+	if job.Guards.Kafka == nil {
+		return ""
+	}
+	return job.Guards.Kafka.Topic
+}

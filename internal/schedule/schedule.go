@@ -1,0 +1,117 @@
+// Package schedule keeps a running job to its windows, and has the jobs of one process write in turns.
+package schedule
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"example.com/backfill/internal/report"
+	"example.com/backfill/internal/window"
+	"example.com/backfill/pipeline"
+)
+
+// lookEvery is how often a waiting job looks at the clock. One long timer would not do: timers
+// stand still while the machine sleeps, and take no notice when its clock is set.
+const lookEvery = time.Second
+
+// Now reads the wall clock for the jobs made from then on. It is a variable for the one end-to-end
+// test that cannot wait for a real night to pass.
+var Now = time.Now
+
+// Job is a pipeline.Schedule. It is safe for concurrent use.
+type Job struct {
+	windows window.Schedule
+	rota    *Rota
+	seat    seat
+	log     *slog.Logger
+	now     func() time.Time
+
+	mu        sync.Mutex
+	shutSince time.Time // zero while the window is open
+	told      bool      // the log has said that the job waits
+}
+
+// New gives the schedule of a job that takes turns with the others on rota.
+func New(windows window.Schedule, rota *Rota, log *slog.Logger) *Job {
+	return &Job{windows: windows, rota: rota, log: log, now: Now}
+}
+
+// Wait blocks until a window is open. Its only error is the context's cause.
+func (j *Job) Wait(ctx context.Context) error {
+	for ctx.Err() == nil {
+		now := j.now()
+		open := j.windows.OpenAt(now)
+		if j.tell(now, open); open {
+			return nil
+		}
+		select {
+		case <-time.After(min(lookEvery, j.windows.NextOpening(now).Sub(now))):
+		case <-ctx.Done():
+		}
+	}
+	return context.Cause(ctx)
+}
+
+// tell logs each wait once, however many workers share it.
+func (j *Job) tell(now time.Time, open bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch {
+	case open && j.told:
+		j.log.Info("the window is open")
+	case !open && !j.told:
+		j.log.Info("waiting for the window", "opens", opening(j.windows, now))
+	}
+	j.told = !open
+}
+
+// Holds says when the job goes on, while its windows are shut.
+func (j *Job) Holds() []pipeline.Hold {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	now := j.now()
+	if j.windows.OpenAt(now) {
+		j.shutSince = time.Time{}
+		return nil
+	}
+	if j.shutSince.IsZero() {
+		j.shutSince = now
+	}
+	return []pipeline.Hold{{Guard: pipeline.WindowGuard, Since: j.shutSince, Reason: "goes on " + opening(j.windows, now)}}
+}
+
+// Turn waits until no other job is writing, and returns only inside a window. Call end once,
+// when the write is over.
+func (j *Job) Turn(ctx context.Context) (end func(), err error) {
+	for {
+		if err := j.Wait(ctx); err != nil {
+			return nil, err
+		}
+		if err := j.rota.take(ctx, &j.seat); err != nil {
+			return nil, err
+		}
+		// The other jobs' turns may have outlasted the window.
+		if j.windows.OpenAt(j.now()) {
+			return j.rota.end, nil
+		}
+		j.rota.end()
+	}
+}
+
+// Describe is a sentence on when a job with these windows may write. It is empty if there are none.
+func Describe(windows window.Schedule, now time.Time) string {
+	if len(windows.Windows) == 0 {
+		return ""
+	}
+	if windows.OpenAt(now) {
+		return "It works only during " + windows.String() + ", and a window is open now."
+	}
+	return "It works only during " + windows.String() + "; the next window opens " + opening(windows, now) + "."
+}
+
+func opening(windows window.Schedule, now time.Time) string {
+	opens := windows.NextOpening(now)
+	return opens.Format("Mon 2 Jan 15:04 MST") + ", in " + report.Duration(opens.Sub(now))
+}
