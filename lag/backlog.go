@@ -33,7 +33,11 @@ type backlog struct {
 	shares  map[string]float64 // by broker
 	arrived int64              // everybody's events since the first reading
 
+	openedAt Position // in a TimedLog, before the writes of every open reservation
+	bundles  []bundle // that some group has yet to read
+
 	at        time.Time // when the last read began
+	topicEnds []int64
 	err       string
 	consumers []*consumer
 
@@ -49,12 +53,15 @@ func (b *backlog) observe(began time.Time, o offsets, err error) (notices []stri
 		b.err = err.Error()
 		return nil
 	}
-	arrived := b.advance(o.ends, b.worth(o.sight))
-	b.arrived, b.shares = b.arrived+arrived, o.shares
+	arrived := b.countArrivals(o)
+	b.arrived, b.shares, b.topicEnds = b.arrived+arrived, o.shares, o.ends
 	if was := b.sight.method; o.sight.method == unreadable && was != unreadable && b.trail.events > 0 && !b.mayDrop {
 		notices = append(notices, "From now on max_lag is approximate if others write to the topic: "+o.sight.obstacle+".")
 	}
 	b.followTrail(began, o.sight)
+	b.passByCount(began, arrived == 0)
+	b.skipCounting()
+	b.unbundle(o.groups)
 	if arrived > 0 || b.awaited() == 0 || b.quietSince.IsZero() {
 		b.quietSince = began
 	}
@@ -73,6 +80,13 @@ func (b *backlog) observe(began time.Time, o offsets, err error) (notices []stri
 	}
 	b.noteCredit(began)
 	return notices
+}
+
+func (b *backlog) countArrivals(o offsets) int64 {
+	if o.sight.bundled {
+		return b.countBundled(o)
+	}
+	return b.advance(o.ends, b.worth(o.sight))
 }
 
 func (b *backlog) followConsumer(c *consumer, g groupLag) (notices []string) {
@@ -109,7 +123,7 @@ func (b *backlog) followConsumer(c *consumer, g groupLag) (notices []string) {
 func (b *backlog) restore(ends []int64, unarrived int64) {
 	current := b.ends
 	b.account = account{ends: ends, released: max(unarrived, 0)}
-	if current != nil {
+	if current != nil && !b.sight.bundled {
 		b.advance(current, b.worth(b.sight))
 	}
 }
@@ -161,6 +175,7 @@ func (b *backlog) short(now time.Time) bool {
 
 func (b *backlog) reserve(now time.Time, n int64) {
 	b.skipIdleLog()
+	b.noteOpening()
 	b.reserved += n
 	b.shortSince = time.Time{}
 	b.noteCredit(now)

@@ -13,7 +13,7 @@ const (
 	// stalledAfter is twice the commit interval of a default Java consumer.
 	stalledAfter = 10 * time.Second
 
-	whyNoArrivals = "Either the connector is down or stuck, or it writes the collection to another topic, or a filter in it drops these changes. " +
+	whyNoArrivals = "Either the connector is down or stuck, or it writes these changes to another topic, or a filter in it drops them. " +
 		"If it is meant to drop them, set `expect_events: false` under guards.kafka."
 )
 

@@ -24,7 +24,7 @@ func (b *backlog) awaited() int64 {
 // skipIdleLog moves the trail up to the present while nothing of ours is on its way, so
 // that no search for our events starts further back than they can be.
 func (b *backlog) skipIdleLog() {
-	if b.log != nil && b.reserved == 0 && b.trail.events == 0 {
+	if _, searched := b.log.(SearchableLog); searched && b.reserved == 0 && b.trail.events == 0 {
 		b.trail.clear(b.log.Head())
 	}
 }
@@ -34,7 +34,7 @@ func (b *backlog) stamp(now time.Time, events int64) {
 	if events <= 0 || !b.followsPosition() && !b.mayDrop {
 		return
 	}
-	written := batch{Events: events, At: now, queued: b.trail.events + events}
+	written := batch{Events: events, From: b.openedAt, At: now, queued: b.trail.events + events}
 	if b.log != nil {
 		written.Through = b.log.Head()
 	}
@@ -56,10 +56,13 @@ func (b *backlog) followTrail(now time.Time, s sight) {
 }
 
 func (b *backlog) clear(now time.Time, through Position) {
-	if !b.followsPosition() {
-		return
+	if b.followsPosition() {
+		b.passed(now, b.trail.clear(through))
 	}
-	for _, passed := range b.trail.clear(through) {
+}
+
+func (b *backlog) passed(now time.Time, batches []batch) {
+	for _, passed := range batches {
 		if b.onPass != nil {
 			b.onPass(now, passed)
 		}
@@ -73,6 +76,11 @@ func (b *backlog) restoreTrail(now time.Time, l *ledger, landed int64) {
 	for _, saved := range l.Batches {
 		b.trail.add(saved)
 	}
+	b.openedAt, b.bundles = l.OpenedAt, l.Bundles
 	b.stamp(now, landed)
 	b.followTrail(now, b.sight)
+	b.skipCounting()
+	if len(b.bundles) > 0 {
+		b.at = time.Time{} // The groups' lag was read without them.
+	}
 }

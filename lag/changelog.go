@@ -15,13 +15,11 @@ type Position uint64
 var ErrHistoryLost = errors.New("the database's log no longer reaches back that far")
 
 // ChangeLog is the log that the connector reads, and the connector's ways of naming a place in it.
+// It is a [SearchableLog] or a [TimedLog], which differ in how our last writes are known to have passed.
 type ChangeLog interface {
 	// Head is at or after every write that has been answered, and before every write
 	// yet to be sent. It must not block.
 	Head() Position
-	// QuietThrough returns the last position, up to until, before which the collection
-	// has had no write like ours since after.
-	QuietThrough(ctx context.Context, after, until Position) (Position, error)
 	// ParseEvent reads a record's JSON, without its schema envelope. It reports false
 	// for a form that it does not know.
 	ParseEvent(payload []byte) (Event, bool)
@@ -29,12 +27,23 @@ type ChangeLog interface {
 	ParseOffset(offset []byte) (Position, bool)
 }
 
+// SearchableLog is a [ChangeLog] that can say whether the connector has anything left to deliver.
+type SearchableLog interface {
+	ChangeLog
+	// QuietThrough returns the last position, up to until, before which the collection
+	// has had no write like ours since after.
+	QuietThrough(ctx context.Context, after, until Position) (Position, error)
+}
+
 // Event is what a record says of its origin.
 type Event struct {
 	// Position is zero for an event that did not come from the log, as in a snapshot.
 	Position Position
-	// Elsewhere names its collection, if that is not the job's.
+	// Elsewhere names its collection or table, if that is not the job's.
 	Elsewhere string
+	// Bundle marks a form of record that holds any number of changes, and Changes is that number.
+	Bundle  bool
+	Changes int
 }
 
 // quietTimeout is long because the search may have to cross all that was logged
@@ -43,7 +52,7 @@ const quietTimeout = 5 * time.Minute
 
 // keepClearing passes the batches that the connector's position never will: a batch's
 // stamp can be later than its last event, and a quiet collection has no next event.
-func (m *Monitor) keepClearing(ctx context.Context) {
+func (m *Monitor) keepClearing(ctx context.Context, log SearchableLog) {
 	// answered is a position that is known to have an event right after it.
 	var before, answered Position
 	for failing := false; sleep(ctx, offsetsInterval); {
@@ -52,7 +61,7 @@ func (m *Monitor) keepClearing(ctx context.Context) {
 		if before = after; !standsStill || until <= after || after == answered {
 			continue
 		}
-		through, err := m.clearQuiet(ctx, after, until)
+		through, err := m.clearQuiet(ctx, log, after, until)
 		if err != nil {
 			if !failing && ctx.Err() == nil {
 				m.log.Warn("cannot tell whether the connector has more to deliver; the last writes still count as on their way", "error", err)
@@ -78,10 +87,17 @@ func (m *Monitor) Refresh(ctx context.Context) {
 		return
 	}
 	m.offsets.refresh(ctx)
-	if after, until := m.uncleared(); m.backlog.log != nil && until > after {
+	after, until := m.uncleared()
+	if until <= after {
+		return
+	}
+	switch log := m.backlog.log.(type) {
+	case SearchableLog:
 		ctx, cancel := context.WithTimeout(ctx, staleAfter/2) // The readings must stay fresh.
 		defer cancel()
-		_, _ = m.clearQuiet(ctx, after, until) // On a failure the batches still count.
+		_, _ = m.clearQuiet(ctx, log, after, until) // On a failure the batches still count.
+	case TimedLog:
+		m.offsets.refresh(ctx) // It takes a reading that brings nothing new.
 	}
 }
 
@@ -92,10 +108,10 @@ func (m *Monitor) uncleared() (after, until Position) {
 	return m.backlog.trail.cleared, m.backlog.trail.newest()
 }
 
-func (m *Monitor) clearQuiet(ctx context.Context, after, until Position) (Position, error) {
+func (m *Monitor) clearQuiet(ctx context.Context, log SearchableLog, after, until Position) (Position, error) {
 	ctx, cancel := context.WithTimeout(ctx, quietTimeout)
 	defer cancel()
-	through, err := m.backlog.log.QuietThrough(ctx, after, until)
+	through, err := log.QuietThrough(ctx, after, until)
 	if errors.Is(err, ErrHistoryLost) {
 		// What has left the log will never be delivered from it, so waiting cannot help.
 		m.log.Warn("writes that the connector had not passed have left the database's log; check that it has not lost events")

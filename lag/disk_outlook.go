@@ -46,7 +46,7 @@ func (m *Monitor) watchBrokerDisks(p Probe, documentSize func(context.Context) (
 		m.mu.Unlock()
 		if s.documentBytes == 0 && documentSize != nil {
 			if s.documentBytes, err = documentSize(ctx); err != nil {
-				return s, fmt.Errorf("the collection's average document size is not known: %w", err)
+				return s, fmt.Errorf("the average size of what the job changes is not known: %w", err)
 			}
 		}
 		s.readings, err = p.Read(ctx)

@@ -3,15 +3,10 @@ package lag
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"slices"
+	"sync"
 
-	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
-	"github.com/segmentio/kafka-go/protocol/fetch"
-	"golang.org/x/sync/errgroup"
 )
 
 // A reading costs at most tailRounds requests to each leader, whatever the number of
@@ -19,8 +14,7 @@ import (
 const (
 	tailRounds     = 3
 	tailPartitions = 256
-	// tailBytes bounds a reply, but for its first batch, which a broker always sends whole.
-	tailBytes = 512 << 10
+	tailBytes      = 512 << 10
 	// tailSteps is how many batches of tombstones and markers are looked behind.
 	tailSteps = 8
 	// recordOverhead is a record's lengths, offset and time, and its share of a batch's header.
@@ -134,90 +128,42 @@ func (t *tail) measure(b batchEnd) {
 // eventBytes is the mean size of recent records, before any compression.
 func (t *tail) eventBytes() float64 { return t.bytes / max(t.records, 1) }
 
-func (t *tail) fetchFromLeaders(ctx context.Context, l layout, due []int32) ([]batchEnd, error) {
-	leaders := make(map[int32]int32, len(l.partitions))
-	for _, p := range l.partitions {
-		leaders[p.PartitionIndex] = p.LeaderID
+func (t *tail) fetchFromLeaders(ctx context.Context, l layout, due []int32) (found []batchEnd, err error) {
+	from := make([]fetchPoint, len(due))
+	for i, partition := range due {
+		from[i] = fetchPoint{partition: partition, offset: t.partitions[partition].next}
 	}
-	byLeader := map[string][]fetch.RequestPartition{}
-	for _, i := range due {
-		addr := l.brokers[leaders[i]]
-		byLeader[addr] = append(byLeader[addr], fetch.RequestPartition{
-			Partition: i, FetchOffset: t.partitions[i].next, PartitionMaxBytes: tailBytes, CurrentLeaderEpoch: -1, LogStartOffset: -1})
-	}
-	found := make([][]batchEnd, len(byLeader))
-	var g errgroup.Group
-	slot := 0
-	for addr, partitions := range byLeader {
-		into := &found[slot]
-		slot++
-		g.Go(func() (err error) {
-			*into, err = t.fetchFrom(ctx, addr, partitions)
-			return err
-		})
-	}
-	err := g.Wait()
-	return slices.Concat(found...), err
-}
-
-func (t *tail) fetchFrom(ctx context.Context, addr string, partitions []fetch.RequestPartition) (found []batchEnd, err error) {
-	response, err := call[*fetch.Response](ctx, t.cluster, addr, &fetch.Request{
-		ReplicaID: -1, MaxBytes: tailBytes, SessionEpoch: -1, // a consumer that keeps no session
-		Topics: []fetch.RequestTopic{{Topic: t.topic, Partitions: partitions}},
-	})
-	if errors.Is(err, errUnsupported) {
-		return nil, refusedError("the broker serves no version of Fetch that this program knows; upgrade backfill")
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err := codeError(response.ErrorCode); err != nil {
-		return nil, fmt.Errorf("fetching from topic %q: %w", t.topic, err)
-	}
-	for _, topic := range response.Topics {
-		for _, p := range topic.Partitions {
-			switch {
-			case kafka.Error(p.ErrorCode) == kafka.TopicAuthorizationFailed:
-				return nil, refusedError(fmt.Sprintf("the broker refuses to show the records of topic %q; grant Read on the topic", t.topic))
-			case p.ErrorCode != 0:
-				return nil, fmt.Errorf("fetching partition %d of topic %q: %w", p.Partition, t.topic, codeError(p.ErrorCode))
-			case p.RecordSet.Records == nil || p.Partition < 0 || int(p.Partition) >= len(t.partitions):
-				continue // The reply was full.
-			}
-			b, err := readBatchEnd(p.RecordSet.Records, t.partitions[p.Partition].end)
-			if err != nil {
-				return nil, fmt.Errorf("reading partition %d of topic %q: %w", p.Partition, t.topic, err)
-			}
-			b.partition = p.Partition
+	var mu sync.Mutex
+	err = t.cluster.fetch(ctx, l, t.topic, from, tailBytes, func(partition int32, records protocol.RecordReader) error {
+		b, err := readBatchEnd(records, t.partitions[partition].end)
+		b.partition = partition
+		mu.Lock()
+		defer mu.Unlock()
+		if err == nil {
 			found = append(found, b)
 		}
-	}
-	return found, nil
+		return err
+	})
+	return found, err
 }
 
-// readBatchEnd leaves out records from end on, which the groups' lag does not count yet.
 func readBatchEnd(records protocol.RecordReader, end int64) (b batchEnd, err error) {
 	b.first = end
 	var newest protocol.Bytes
-	for afterTombstone := false; ; {
-		record, err := records.ReadRecord()
-		if errors.Is(err, io.EOF) || err == nil && record.Offset >= end {
-			break
-		}
-		if err != nil {
-			return b, err
-		}
+	afterTombstone := false
+	err = eachRecord(records, end, func(record *protocol.Record) error {
 		b.first = min(b.first, record.Offset)
 		if record.Value != nil && record.Value.Len() > 0 {
 			newest, b.records, b.bytes, afterTombstone = record.Value, b.records+1, b.bytes+recordBytes(record), false
-			continue
+			return nil
 		}
 		if b.tombstones++; afterTombstone {
 			b.lone++
 		}
 		afterTombstone = true
-	}
-	if newest != nil {
+		return nil
+	})
+	if err == nil && newest != nil {
 		b.newest, err = protocol.ReadAll(newest)
 	}
 	return b, err

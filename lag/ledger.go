@@ -19,6 +19,9 @@ type ledger struct {
 	// Cleared and Batches are the trail.
 	Cleared Position `json:"cleared,omitempty"`
 	Batches []batch  `json:"batches,omitempty"`
+	// OpenedAt is, in a TimedLog, before every write that has yet to be released.
+	OpenedAt Position `json:"opened_at,omitempty"`
+	Bundles  []bundle `json:"bundles,omitempty"`
 }
 
 // Ledger returns what must be saved for the bound on the backlog to outlive this
@@ -30,8 +33,9 @@ func (m *Monitor) Ledger() []byte {
 	l := m.carried
 	if b := m.backlog; b != nil {
 		b.skipIdleLog()
+		b.noteOpening()
 		l = &ledger{Version: ledgerVersion, Topic: b.topic, Ends: b.ends, Unarrived: b.released,
-			Cleared: b.trail.cleared, Batches: b.trail.batches}
+			Cleared: b.trail.cleared, Batches: b.trail.batches, OpenedAt: b.openedAt, Bundles: b.bundles}
 		if b.weight > 1 {
 			l.Weight = b.weight
 		}

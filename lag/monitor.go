@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"io"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -21,11 +23,13 @@ type Config struct {
 	// Connector and the next two count only beside Kafka.
 	Connector *ConnectorConfig // nil: the connector's delay is not limited
 	ChangeLog ChangeLog        // nil: our events are counted from the topic's end offsets alone
-	// DocumentSize, if set, gives the collection's average in bytes, to guess an event's from.
+	// DocumentSize, if set, gives the average document or row in bytes, to guess an event's from.
 	DocumentSize func(context.Context) (int64, error)
 
-	Probes []Probe      // nil entries are left out
-	Log    *slog.Logger // nil: nothing is logged
+	Probes []Probe // nil entries are left out; one that is an io.Closer is closed with the Monitor
+	// Warnings are for Preflight to pass on, such as what no probe covers.
+	Warnings []string
+	Log      *slog.Logger // nil: nothing is logged
 }
 
 // KafkaConfig describes the topic that our writes reach.
@@ -69,6 +73,7 @@ type policy interface {
 type Monitor struct {
 	log     *slog.Logger
 	probes  []polled
+	closers []io.Closer
 	offsets *poller[offsets] // nil without a Kafka guard
 	topic   *topicReader     // likewise
 
@@ -94,6 +99,7 @@ func New(cfg Config) *Monitor {
 		turn:     make(chan struct{}, 1),
 		changed:  make(chan struct{}),
 		episodes: episodes{},
+		notices:  slices.Clone(cfg.Warnings),
 	}
 	if k := cfg.Kafka; k != nil {
 		m.topic = newTopicReader(*k, m.log)
@@ -104,7 +110,7 @@ func New(cfg Config) *Monitor {
 			m.watchConnector(*cfg.Connector)
 		}
 		if cfg.ChangeLog != nil {
-			m.topic.positions = &positionReader{log: cfg.ChangeLog, connect: m.connect, wanted: m.wantsPosition,
+			m.topic.positions = &positionReader{log: cfg.ChangeLog, connect: m.connect, wanted: m.wantsPosition, counted: m.counted,
 				tail: tail{cluster: m.topic.cluster, topic: k.Topic}}
 		}
 		if k.MinFreeDisk != (Floor{}) {
@@ -123,6 +129,9 @@ func New(cfg Config) *Monitor {
 }
 
 func (m *Monitor) watch(p Probe) {
+	if closer, ok := p.(io.Closer); ok {
+		m.closers = append(m.closers, closer)
+	}
 	t := newThreshold(p.Name())
 	m.policies = append(m.policies, t)
 	m.probes = append(m.probes, newPoller(p.Read, func(began time.Time, readings []Reading, err error) {
@@ -158,6 +167,13 @@ func (m *Monitor) wantsPosition() bool {
 	return m.backlog.reserved+m.backlog.trail.events > 0
 }
 
+// counted gives the offsets up to which arrivals have been counted.
+func (m *Monitor) counted() []int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.backlog.ends
+}
+
 // update changes the state and wakes those who wait on it.
 func (m *Monitor) update(change func()) {
 	m.mu.Lock()
@@ -179,15 +195,20 @@ func (m *Monitor) Run(ctx context.Context) {
 	if m.topic != nil {
 		wg.Go(func() { m.topic.keepDiscovering(ctx) })
 	}
-	if m.backlog != nil && m.backlog.log != nil && !m.backlog.mayDrop {
-		wg.Go(func() { m.keepClearing(ctx) })
+	if m.backlog != nil && !m.backlog.mayDrop {
+		if log, ok := m.backlog.log.(SearchableLog); ok {
+			wg.Go(func() { m.keepClearing(ctx, log) })
+		}
 	}
 	m.announce(ctx)
 	wg.Wait()
 }
 
-// Close closes the connections to Kafka and Kafka Connect.
+// Close closes the connections to Kafka and Kafka Connect, and those of the probes.
 func (m *Monitor) Close() {
+	for _, closer := range m.closers {
+		_ = closer.Close() // They only read.
+	}
 	if m.connect != nil {
 		m.connect.client.CloseIdleConnections()
 	}

@@ -13,6 +13,9 @@ func (m *Monitor) Notes() []string {
 }
 
 func (b *backlog) describeMethod() string {
+	const byTime = "the connector's position is read from the topic's newest records, by their times, " +
+		"so max_lag holds beside other writers, unless the connector stops in the middle of one second's writes"
+	_, timed := b.timedLog()
 	switch {
 	case b.mayDrop:
 		return fmt.Sprintf("expect_events is false, so the job's events count for %s at most: "+
@@ -22,6 +25,10 @@ func (b *backlog) describeMethod() string {
 	case b.sight.method == fromConnect:
 		return "the connector's position is read from Kafka Connect's offsets, so max_lag holds beside other writers; " +
 			"they are up to offset.flush.interval.ms old (60 s by default), which adds to the delay and limits the job to max_lag in that time"
+	case b.sight.bundled:
+		return "each record holds several rows, so the records are read, and max_lag and the groups' lag count rows; " + byTime
+	case b.sight.method == fromRecords && timed:
+		return byTime
 	case b.sight.method == fromRecords:
 		return "the connector's position is read from the topic's newest records, exact to one batch, so max_lag holds beside other writers"
 	default:
@@ -45,7 +52,7 @@ func (m *Monitor) topicWarnings() []string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if b := m.backlog; b != nil && b.sight.elsewhere != "" {
-		return []string{fmt.Sprintf("The newest events on topic %q are from %q, and none is from the job's collection. "+
+		return []string{fmt.Sprintf("The newest events on topic %q are from %q, and none is from the job's source. "+
 			"Unless they share the topic, correct guards.kafka.topic.", b.topic, b.sight.elsewhere)}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package lag
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -31,23 +32,28 @@ type sight struct {
 	method     method
 	position   Position // every record up to it is within that reading's end offsets
 	obstacle   string   // why a source of the position is of no use, with the fix
-	elsewhere  string   // a collection that the newest records came from, if none came from ours
+	elsewhere  string   // a collection or table that the newest records came from, if none came from ours
 	eventBytes float64  // 0 until a record has been seen
+	current    bool     // position is that of the newest record of every partition
+	bundled    bool     // a record holds any number of changes
+	tally      *tally   // of bundled records; nil while none can be ours
 	tombstones bool     // a delete is two records: its event and a tombstone
 }
 
 // positionReader finds the connector's position in the topic's newest records, or else in Connect.
 type positionReader struct {
 	log     ChangeLog
-	connect *connectAPI // nil unless the connector is named
-	wanted  func() bool // whether anything waits for a position
+	connect *connectAPI    // nil unless the connector is named
+	wanted  func() bool    // whether anything waits for a position
+	counted func() []int64 // where a count of bundled records goes on
 
-	mu        sync.Mutex // a read that has timed out may overlap the next
-	tail      tail
-	seen      sight // from records alone
-	sawOurs   bool
-	strangers int // records in a row of an unknown form
-	retryAt   time.Time
+	mu          sync.Mutex // a read that has timed out may overlap the next
+	tail        tail
+	seen        sight // from records alone
+	sawOurs     bool
+	strangers   int // records in a row of an unknown form
+	retryAt     time.Time
+	changeBytes float64 // of bundled records; 0 until some have been counted
 
 	stored      Position
 	storedAt    time.Time
@@ -58,6 +64,11 @@ type positionReader struct {
 func (p *positionReader) read(ctx context.Context, l layout, starts, ends []int64) (sight, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if log, ok := p.log.(TimedLog); ok {
+		if err := log.Sync(ctx); err != nil {
+			return sight{}, err
+		}
+	}
 	p.tail.note(starts, ends)
 	if (p.seen.method != fromRecords || p.wanted()) && !time.Now().Before(p.retryAt) {
 		values, err := p.tail.fetch(ctx, l)
@@ -71,10 +82,27 @@ func (p *positionReader) read(ctx context.Context, l layout, starts, ends []int6
 	}
 	s := p.seen
 	s.eventBytes, s.tombstones = p.tail.eventBytes(), p.tail.tombstones
-	if s.method != unreadable {
-		return s, nil
+	if s.method == unreadable {
+		s.bundled = false
+		return p.askConnect(ctx, s)
 	}
-	return p.askConnect(ctx, s)
+	if s.current = len(p.tail.due()) == 0; s.bundled {
+		return p.addTally(ctx, s, l, starts, ends)
+	}
+	return s, nil
+}
+
+func (p *positionReader) addTally(ctx context.Context, s sight, l layout, starts, ends []int64) (_ sight, err error) {
+	if from := p.counted(); from != nil && p.wanted() {
+		if s.tally, err = p.count(ctx, l, from, starts, ends); err != nil {
+			return sight{}, err
+		}
+		if s.tally.changes > 0 {
+			p.changeBytes = float64(s.tally.bytes) / float64(s.tally.changes)
+		}
+	}
+	s.eventBytes = cmp.Or(p.changeBytes, s.eventBytes)
+	return s, nil
 }
 
 func (p *positionReader) parse(values [][]byte) {
@@ -88,7 +116,7 @@ func (p *positionReader) parse(values [][]byte) {
 		if p.seen.elsewhere = event.Elsewhere; p.sawOurs {
 			p.seen.elsewhere = ""
 		}
-		p.seen.position = max(p.seen.position, event.Position)
+		p.seen.position, p.seen.bundled = max(p.seen.position, event.Position), event.Bundle
 	}
 	switch p.strangers += len(values); {
 	case known:

@@ -16,7 +16,8 @@ const (
 // batch is one released write, or several that were merged.
 type batch struct {
 	Events  int64     `json:"events"`
-	Through Position  `json:"through"` // at or after its last event
+	From    Position  `json:"from,omitempty"` // in a TimedLog, at or before its first event
+	Through Position  `json:"through"`        // at or after its last event
 	At      time.Time `json:"at"`
 	// queued is the trail's events as it joined, its own among them; 0 if that is not known.
 	queued int64
@@ -55,7 +56,7 @@ func (t *trail) mergeSmallest() {
 		}
 	}
 	second := t.batches[at+1]
-	t.batches[at] = batch{Events: pair(at), Through: second.Through, At: t.batches[at].At, queued: second.queued}
+	t.batches[at] = batch{Events: pair(at), From: t.batches[at].From, Through: second.Through, At: t.batches[at].At, queued: second.queued}
 	t.batches = slices.Delete(t.batches, at+1, at+2)
 }
 

@@ -16,7 +16,7 @@ func TestADeadConnectorStopsTheJobThroughKillsUndoAndReset(t *testing.T) {
 	c.relay.Pause()
 	c.writeJob(smallLag, "")
 	for _, verb := range []string{"run", "run", "undo"} {
-		command := c.heldAtMaxLag(c.Start(verb, "--yes"), noArrivals, c.filled).Says("connector", "writes the collection to", c.topic)
+		command := c.heldAtMaxLag(c.Start(verb, "--yes"), noArrivals, c.filled).Says("connector", "to another topic", c.topic)
 		// plan reads the checkpoint alone. The next test kills a runner that has written more than it saved.
 		testserver.Eventually(t, "the writes to be in the checkpoint", func() bool { return c.Stored().Changed == smallLag })
 		command.Kill()
