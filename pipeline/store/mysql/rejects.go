@@ -1,0 +1,78 @@
+package mysql
+
+import (
+	"context"
+	"crypto/sha256"
+	"database/sql"
+	"slices"
+	"strings"
+
+	"example.com/backfill/pipeline"
+)
+
+const (
+	rejectColumns = "id VARBINARY(255) PRIMARY KEY, row_key BLOB NOT NULL, reason BLOB NOT NULL"
+	// idPrefix is how much of a key fits in an id beside a hash.
+	idPrefix = 255 - sha256.Size
+	// rejectsAtOnce keeps a statement under a few megabytes with the longest keys.
+	rejectsAtOnce = 250
+	longestReason = 1000
+)
+
+// Rejects is a pipeline.Rejects with one row for each reject.
+type Rejects struct {
+	table
+}
+
+// Rejects is the job's list of rows set aside.
+func (s *Store) Rejects() Rejects { return Rejects{s.table("rejects", rejectColumns)} }
+
+// rejectID stands for a key, which may be longer than an index allows.
+func rejectID(key pipeline.Key) []byte {
+	if len(key) <= idPrefix {
+		return append([]byte{}, key...)
+	}
+	sum := sha256.Sum256([]byte(key))
+	return append([]byte(key[:idPrefix]), sum[:]...)
+}
+
+// Update implements pipeline.Rejects.
+func (r Rejects) Update(ctx context.Context, cleared []pipeline.Key, found []pipeline.Finding) error {
+	for keys := range slices.Chunk(cleared, rejectsAtOnce) {
+		var args []any
+		for _, key := range keys {
+			args = append(args, rejectID(key))
+		}
+		if err := r.delete(ctx, "id IN (?"+strings.Repeat(",?", len(keys)-1)+")", args...); err != nil {
+			return err
+		}
+	}
+	for rejects := range slices.Chunk(found, rejectsAtOnce) {
+		var args []any
+		for _, reject := range rejects {
+			reason := strings.ToValidUTF8(reject.Reason[:min(len(reject.Reason), longestReason)], "\uFFFD")
+			args = append(args, rejectID(reject.Key), []byte(reject.Key), []byte(reason))
+		}
+		if _, err := r.write(ctx, "REPLACE INTO "+r.String()+" VALUES (?,?,?)"+strings.Repeat(",(?,?,?)", len(rejects)-1), args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// List implements pipeline.Rejects.
+func (r Rejects) List(ctx context.Context, after pipeline.Key, limit int) (rejects []pipeline.Finding, err error) {
+	err = r.each(ctx, "SELECT row_key, reason FROM "+r.String()+" WHERE id > ? ORDER BY id LIMIT ?", []any{rejectID(after), limit}, func(rows *sql.Rows) error {
+		var reject pipeline.Finding
+		err := rows.Scan(&reject.Key, &reject.Reason)
+		rejects = append(rejects, reject)
+		return err
+	})
+	return rejects, err
+}
+
+// Count implements pipeline.Rejects.
+func (r Rejects) Count(ctx context.Context) (count int64, err error) {
+	err = r.get(ctx, "SELECT COUNT(*) FROM "+r.String(), nil, &count)
+	return count, err
+}

@@ -1,0 +1,101 @@
+// Package index builds a job's indexes on MySQL and MariaDB while the application goes on writing,
+// and shows that a query uses them.
+package index
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"example.com/backfill/pipeline/mysql"
+)
+
+// Spec is one index.
+type Spec struct {
+	Name   string
+	Parts  []mysql.IndexPart
+	Unique bool
+	// Query, if set, must use the index once it is built.
+	Query *Query
+}
+
+// Find gives the name under which the table has the index, or "" if it has none. An index that
+// stands in its way is an error.
+func (s Spec) Find(ctx context.Context, table *mysql.Table) (name string, err error) {
+	indexes, err := table.ReadIndexes(ctx)
+	if err != nil {
+		return "", err
+	}
+	for _, index := range indexes {
+		same := index.Plain && index.Unique == s.Unique && slices.EqualFunc(index.Parts, s.Parts, func(theirs, ours mysql.IndexPart) bool {
+			return strings.EqualFold(theirs.Column, ours.Column) && theirs.Descending == ours.Descending
+		})
+		switch named := strings.EqualFold(index.Name, s.Name); {
+		case named && !same:
+			return "", fmt.Errorf("%s has an index named %q with other columns or options; give ours another `name`, or drop that one", table, index.Name)
+		case same && (named || name == ""):
+			name = index.Name
+		}
+	}
+	return name, nil
+}
+
+// Check refuses an index that the table's columns rule out.
+func (s Spec) Check(table *mysql.Table) error {
+	for _, part := range s.Parts {
+		switch column := table.Column(part.Column); {
+		case column == nil:
+			return fmt.Errorf("index %s needs the column %q, which %s lacks; add it, or mend the name", s.Name, part.Column, table)
+		case column.Kind == mysql.JSON, column.Kind == mysql.Opaque, strings.HasSuffix(column.Type, "text"), strings.HasSuffix(column.Type, "blob"):
+			return fmt.Errorf("index %s is on %s, of type %s, and an index on a prefix or of a special kind is not offered; build it by hand", s.Name, column.Name, column.Type)
+		case part.Descending && table.MariaDB && (strings.Contains(table.Version, " 10.6.") || strings.Contains(table.Version, " 10.7.")):
+			return fmt.Errorf("%s would build index %s in ascending order; write 1 for %s", table.Version, s.Name, column.Name)
+		}
+	}
+	return nil
+}
+
+// Estimate is the index's size in bytes. It errs on the large side.
+func (s Spec) Estimate(ctx context.Context, table *mysql.Table) (int64, error) {
+	// entryOverhead covers a record's header and the free part of a page; unfilled is a value that is still NULL.
+	const sampled, entryOverhead, unfilled = 200, 12, 8
+	stats, err := table.Stats(ctx)
+	if err != nil {
+		return 0, err
+	}
+	var names []string
+	for _, part := range s.Parts {
+		names = append(names, part.Column)
+	}
+	for _, column := range table.Key.Columns() {
+		names = append(names, column.Name)
+	}
+	terms := []string{fmt.Sprint(entryOverhead)}
+	for _, name := range names {
+		terms = append(terms, fmt.Sprintf("IFNULL(LENGTH(%s), %d)", mysql.Quote(name), unfilled))
+	}
+	var entry float64
+	err = table.Get(ctx, fmt.Sprintf("SELECT IFNULL(AVG(size), 0) FROM (SELECT %s AS size FROM %s LIMIT %d) AS head",
+		strings.Join(terms, " + "), table.SQL(), sampled), nil, &entry)
+	return int64(entry * float64(stats.Rows)), err
+}
+
+// createSQL makes the server refuse a build that would copy the table or block writes.
+func (s Spec) createSQL(table *mysql.Table) string {
+	kind := "INDEX"
+	if s.Unique {
+		kind = "UNIQUE INDEX"
+	}
+	return fmt.Sprintf("CREATE %s %s ON %s (%s) ALGORITHM = INPLACE LOCK = NONE", kind, mysql.Quote(s.Name), table.SQL(), columnList(s.Parts))
+}
+
+func columnList(parts []mysql.IndexPart) string {
+	terms := make([]string, len(parts))
+	for i, part := range parts {
+		if terms[i] = mysql.Quote(part.Column); part.Descending {
+			terms[i] += " DESC"
+		}
+	}
+	return strings.Join(terms, ", ")
+}

@@ -1,0 +1,121 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/mysql"
+)
+
+// Update is the pipeline.Transformer and the pipeline.Sink of a job that sets columns.
+type Update struct {
+	query     mysql.Query
+	fields    []Field
+	names     [][]byte
+	sizeLimit SizeLimit
+}
+
+// NewUpdate works on the rows that match where, which may be empty.
+func NewUpdate(table *mysql.Table, where string, fields []Field, sizeLimit SizeLimit) *Update {
+	u := &Update{query: mysql.Query{Table: table, Where: where}, fields: fields, sizeLimit: sizeLimit}
+	var used []string
+	for _, field := range fields {
+		u.names, used = append(u.names, []byte(field.column.Name)), append(used, field.column.Name)
+		u.query.Cells = append(u.query.Cells, field.column.Read())
+		if field.input != "" {
+			u.query.Cells = append(u.query.Cells, field.input)
+		}
+		if field.source != nil {
+			used = append(used, field.source.Name)
+		}
+	}
+	u.query.Cells = append(u.query.Cells, sizeLimit.cells(table)...)
+	u.query.Uses = func(c *mysql.Column) bool { return c.OnUpdate || slices.Contains(used, c.Name) }
+	return u
+}
+
+// Query is what the update needs to have read.
+func (u *Update) Query() mysql.Query { return u.query }
+
+// Transform implements pipeline.Transformer.
+func (u *Update) Transform(record pipeline.Record) (verdict pipeline.Verdict, err error) {
+	if record.Data == nil {
+		return verdict, nil
+	}
+	// These fit on the stack for most jobs.
+	cells, err := u.query.Split(make([]mysql.Value, 0, 8), record)
+	if err != nil {
+		return verdict, err
+	}
+	edit := make(mysql.Edit, 0, 4)
+	for i, field := range u.fields {
+		var current, input mysql.Value
+		current, input, cells = field.take(cells)
+		value, err := field.value(current, input)
+		switch skipped, isSkip := errors.AsType[skip](err); {
+		case isSkip:
+			verdict.Skip = fmt.Sprintf("%s: %s", field.column.Name, skipped)
+		case err != nil:
+			return verdict, fmt.Errorf("%s: %w", field.column.Name, err)
+		case !field.column.Same(value, current):
+			edit = append(edit, mysql.ColumnEdit{Name: u.names[i], Old: current, New: value})
+		}
+	}
+	if len(edit) == 0 {
+		return verdict, nil
+	}
+	if err := u.sizeLimit.check(cells, edit); err != nil {
+		return pipeline.Verdict{}, err
+	}
+	verdict.Edit, err = encode(u.query.Table, edit)
+	verdict.Condition = record.Data
+	return verdict, err
+}
+
+// take removes the field's cells from the front of a row's.
+func (f Field) take(cells []mysql.Value) (current, input mysql.Value, rest []mysql.Value) {
+	if f.input == "" {
+		return cells[0], nil, cells[1:]
+	}
+	return cells[0], cells[1], cells[2:]
+}
+
+// Write implements pipeline.Sink.
+func (u *Update) Write(ctx context.Context, changes []pipeline.Change, fence time.Time) (pipeline.Result, error) {
+	return writeEdits(ctx, u.query.Table, changes, fence, func(mysql.Edit) mysql.Query { return u.query })
+}
+
+// Explain has the server check the update's statement without running it.
+func (u *Update) Explain(ctx context.Context) error {
+	edit := make(mysql.Edit, len(u.names))
+	for i, name := range u.names {
+		edit[i].Name = name
+	}
+	return explain(ctx, u.query.Table, edit, updateStatement(u.query))
+}
+
+// Reading is a column that decided a change.
+type Reading struct {
+	Column *mysql.Column
+	Value  mysql.Value
+}
+
+// Sources lists the columns that a change's days were taken from.
+func (u *Update) Sources(change pipeline.Change) (readings []Reading) {
+	cells, err := u.query.Split(nil, pipeline.Record{Ref: change.Ref, Data: change.Condition})
+	if err != nil {
+		return nil
+	}
+	for _, field := range u.fields {
+		var input mysql.Value
+		_, input, cells = field.take(cells)
+		if field.source != nil && !slices.ContainsFunc(readings, func(r Reading) bool { return r.Column.Name == field.source.Name }) {
+			readings = append(readings, Reading{field.source, input})
+		}
+	}
+	return readings
+}

@@ -1,0 +1,135 @@
+// Package mysql changes a MySQL or MariaDB table: it works out each row's edit and writes many to a
+// statement, takes edits back, and deletes and restores rows for a purge.
+//
+// Each statement commits by itself, names its rows by key, repeats the job's condition, and applies
+// to a row only if the row still gives the very bytes that were read.
+package mysql
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/mysql"
+)
+
+// row is a change with its key and edit decoded.
+type row struct {
+	*pipeline.Change
+	place []mysql.Value
+	edit  mysql.Edit
+}
+
+func rowsOf(table *mysql.Table, changes []pipeline.Change) (rows []row, err error) {
+	rows = make([]row, len(changes))
+	for i := range changes {
+		rows[i].Change = &changes[i]
+		if rows[i].place, err = table.Key.Values([]byte(changes[i].Key)); err != nil {
+			return nil, err
+		}
+	}
+	return rows, nil
+}
+
+func placesOf(rows []row) [][]mysql.Value {
+	places := make([][]mysql.Value, len(rows))
+	for i, r := range rows {
+		places[i] = r.place
+	}
+	return places
+}
+
+// statement is the SQL for some rows, up to where the condition on the time is added.
+type statement func([]row) []byte
+
+// write is one call of a sink's Write.
+type write struct {
+	table  *mysql.Table
+	fence  time.Time
+	result pipeline.Result
+}
+
+func (w *write) send(ctx context.Context, rows []row, build statement) error {
+	for some := range slices.Chunk(rows, w.table.Key.MostPlaces()) {
+		if err := w.sendOrHalve(ctx, some, build); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sendOrHalve singles out the rows that the server refuses. A statement that fails changes nothing.
+func (w *write) sendOrHalve(ctx context.Context, rows []row, build statement) error {
+	changed, err := w.table.Exec(ctx, string(append(build(rows), w.inTimeSQL(ctx)...)))
+	w.result.Changed += changed
+	switch {
+	case !mysql.IsRowsFault(err):
+		return err
+	case len(rows) == 1:
+		w.result.Rejects = append(w.result.Rejects, pipeline.Finding{Key: rows[0].Key, Reason: mysql.Explain(err)})
+		return nil
+	}
+	if err := w.sendOrHalve(ctx, rows[:len(rows)/2], build); err != nil {
+		return err
+	}
+	return w.sendOrHalve(ctx, rows[len(rows)/2:], build)
+}
+
+// inTimeSQL keeps a statement from starting after the fence. The server goes on with one whose
+// client has left, so each row also looks at the clock, which leaves time to commit by the deadline.
+func (w *write) inTimeSQL(ctx context.Context) string {
+	sql := " AND NOW(6) < " + mysql.TimeLiteral(w.fence.UTC())
+	// A replica that ran the statement again would have a clock of its own.
+	if deadline, ok := ctx.Deadline(); ok && w.table.BinlogFormat != "STATEMENT" {
+		sql += fmt.Sprintf(" AND SYSDATE(6) < NOW(6) + INTERVAL %d MICROSECOND", time.Until(deadline).Microseconds()*3/4)
+	}
+	return sql
+}
+
+// finish takes the error that ended the write, after which any statement may have applied.
+func (w *write) finish(ctx context.Context, err error) (pipeline.Result, error) {
+	if after := w.table.AfterWrite; after != nil && (err != nil || w.result.Changed > 0) {
+		err = errors.Join(err, mysql.Classify(after(ctx)))
+	}
+	w.result.Exact = true
+	return w.result, err
+}
+
+// hashAbove is the mean length from which it is cheaper to hash a row than to send it back.
+const hashAbove = 200
+
+// appendWhere adds the condition for rows that query still reads as their Condition.
+func appendWhere(sql []byte, query mysql.Query, rows []row) []byte {
+	bytes := 0
+	for _, r := range rows {
+		bytes += len(r.Condition)
+	}
+	hashed, read := bytes > hashAbove*len(rows), query.RowSQL()
+	if hashed {
+		bytes, read = sha256.Size*len(rows), "UNHEX(SHA2("+read+", 256))"
+	}
+	sql = query.Table.Key.AppendIn(append(slices.Grow(sql, 2*bytes+32*len(rows)), " WHERE "...), placesOf(rows))
+	// Each pin starts with its row's key, so one list serves them all.
+	sql = append(sql, " AND "+query.WhereSQL()+" AND "+read+" IN ("...)
+	for _, r := range rows {
+		if hashed {
+			sum := sha256.Sum256(r.Condition)
+			sql = mysql.AppendHex(sql, sum[:])
+		} else {
+			sql = mysql.AppendHex(sql, r.Condition)
+		}
+		sql = append(sql, ',')
+	}
+	return append(sql[:len(sql)-1], ')')
+}
+
+// explain has the server check a statement, and the right to run it, on a row that need not exist.
+func explain(ctx context.Context, table *mysql.Table, edit mysql.Edit, build statement) error {
+	nowhere := row{Change: &pipeline.Change{}, place: make([]mysql.Value, len(table.Key.Columns())), edit: edit}
+	_, err := table.Exec(ctx, "EXPLAIN "+string(build([]row{nowhere})))
+	return err
+}
