@@ -20,6 +20,9 @@ var rounds = flag.Int("rounds", 5, "times to run each contender")
 var races = []race{
 	dayRace("update", 200_000),
 	pacedRace(),
+	mysqlUpdateRace(),
+	mysqlPurgeRace("mysql-purge", false),
+	mysqlPurgeRace("mysql-purge-archive", true),
 }
 
 func main() {

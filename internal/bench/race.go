@@ -14,6 +14,8 @@ type race struct {
 	name, title string
 	// optional races are long, and run only when named.
 	optional bool
+	// ownServer races start their database in prepare, and get no MongoDB.
+	ownServer bool
 	// maxRounds, if set, caps the rounds of a race whose times hardly vary.
 	maxRounds int
 	// prepare makes fresh data before each timing, and check judges what the contender left.
@@ -60,13 +62,7 @@ func (r race) hold(ctx context.Context, t *track) error {
 }
 
 func (r race) lap(ctx context.Context, t *track, c contender) (lap, error) {
-	if err := t.beginLap(ctx); err != nil {
-		return lap{}, err
-	}
-	if err := r.prepare(ctx, t); err != nil {
-		return lap{}, err
-	}
-	if err := t.settle(ctx); err != nil {
+	if err := r.setUp(ctx, t); err != nil {
 		return lap{}, err
 	}
 	result, err := c.run(ctx, t)
@@ -74,6 +70,20 @@ func (r race) lap(ctx context.Context, t *track, c contender) (lap, error) {
 		return lap{}, err
 	}
 	return result, r.check(ctx, t)
+}
+
+func (r race) setUp(ctx context.Context, t *track) error {
+	if r.ownServer {
+		t.endLap()
+		return r.prepare(ctx, t)
+	}
+	if err := t.beginLap(ctx); err != nil {
+		return err
+	}
+	if err := r.prepare(ctx, t); err != nil {
+		return err
+	}
+	return t.settle(ctx)
 }
 
 func (r race) print(laps [][]lap) {
