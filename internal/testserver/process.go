@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"runtime"
 	"sync"
+	"syscall"
 )
 
 // process is one server program, which can be killed and started again.
@@ -14,6 +15,9 @@ type process struct {
 	name    string
 	argv    []string
 	logPath string
+	// user and dir, if set, are who runs it and where.
+	user *syscall.Credential
+	dir  string
 
 	mu     sync.Mutex
 	os     *os.Process
@@ -34,6 +38,7 @@ func (p *process) start() error {
 
 	cmd := exec.Command(p.argv[0], p.argv[1:]...)
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = log, log, serverAttributes()
+	cmd.SysProcAttr.Credential, cmd.Dir = p.user, p.dir
 	started, exited := make(chan error), make(chan struct{})
 	go func() {
 		// Linux sends the parent-death signal when the starting thread ends,
