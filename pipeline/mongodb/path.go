@@ -50,3 +50,14 @@ func Roots(paths []string) []string {
 	slices.Sort(roots)
 	return slices.Compact(roots)
 }
+
+// outermost leaves out the paths that lie inside others, which a projection refuses.
+func outermost(paths []string) (kept []string) {
+	slices.Sort(paths)
+	for _, path := range slices.Compact(paths) {
+		if !slices.ContainsFunc(kept, func(outer string) bool { return strings.HasPrefix(path, outer) && path[len(outer)] == '.' }) {
+			kept = append(kept, path)
+		}
+	}
+	return kept
+}

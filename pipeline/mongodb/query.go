@@ -22,6 +22,8 @@ type Query struct {
 	Filter bson.Raw
 	// Paths are read from their top-level fields down. _id and the shard key always come.
 	Paths []string
+	// Parts are read without the rest of their top-level fields.
+	Parts []string
 	// Whole reads every field.
 	Whole bool
 	// Computed expressions come under ComputedField, named by their index.
@@ -38,8 +40,8 @@ func (q Query) Stages(c *Collection) []bson.D {
 	stage := "$addFields"
 	if !q.Whole {
 		stage = "$project"
-		for _, root := range Roots(slices.Concat(q.Paths, c.ShardKey, []string{"_id"})) {
-			fields = append(fields, bson.E{Key: root, Value: 1})
+		for _, path := range outermost(append(Roots(slices.Concat(q.Paths, c.ShardKey, []string{"_id"})), q.Parts...)) {
+			fields = append(fields, bson.E{Key: path, Value: 1})
 		}
 	}
 	if q.Computed != nil {
