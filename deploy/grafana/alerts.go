@@ -51,10 +51,12 @@ const (
 
 	noWrites = `rate(backfill_documents_written_total[5m]) == 0`
 
-	// The last two alerts look back over a night, and across all the runners of a job.
+	// The alerts on how a run ended look back over a night, and across all the runners of a job.
 	lastBeat = `max by (backfill_job) (max_over_time(backfill_heartbeat_timestamp_seconds[12h]))`
 	lastEnd  = `max by (backfill_job) (max_over_time(backfill_end_timestamp_seconds[12h]))`
 	exitCode = `last_over_time(backfill_exit_code[12h])`
+
+	liveOutlook = `(backfill_purge_outruns_growth and on (backfill_job, instance) backfill_heartbeat_timestamp_seconds)`
 )
 
 var alerts = []alert{
@@ -144,6 +146,20 @@ unless on (backfill_job) backfill_paused == 1`),
     == on (backfill_job) group_left () ` + lastEnd + `
   unless on (backfill_job) floor(` + lastBeat + `)
     > ` + lastEnd + `
+)`,
+	},
+	{
+		name: "BackfillPurgeFallingBehind", severity: warning, pending: "30m",
+		summary: "the purge deletes fewer documents a day than fall due.",
+		// A nightly purge has no runner by day, so the last word of the latest one stands until a
+		// live one knows better. The look back outlasts the gap between two nights.
+		expr: `group by (backfill_job) (
+  ` + liveOutlook + ` == 0
+  or (
+    last_over_time(backfill_purge_outruns_growth[36h]) == 0
+    and on (backfill_job, instance) topk by (backfill_job) (1, last_over_time(backfill_end_timestamp_seconds[36h]) > time() - 36 * 3600)
+    unless on (backfill_job) ` + liveOutlook + `
+  )
 )`,
 	},
 }

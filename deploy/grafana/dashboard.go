@@ -23,6 +23,7 @@ func dashboardFile() ([]byte, error) {
 			Refresh(dashboard.VariableRefreshOnTimeRangeChanged))
 	addJob(board)
 	addChain(board)
+	addPurge(board)
 	built, err := board.Build()
 	if err != nil {
 		return nil, err
@@ -64,6 +65,19 @@ func addChain(board *dashboard.DashboardBuilder) {
 		WithPanel(guard("Replication lag", "s", "_seconds", "replication_lag")).
 		WithPanel(guard("Oplog headroom", "percentunit", "_ratio", "oplog_headroom")).
 		WithPanel(guard("Free database and local disk", "bytes", "_bytes", "database_disk|disk"))
+}
+
+func addPurge(board *dashboard.DashboardBuilder) {
+	answers := dashboard.NewValueMap()
+	answers.Options = map[string]dashboard.ValueMappingResult{"0": {Text: new("No")}, "1": {Text: new("Yes")}}
+	board.WithRow(dashboard.NewRowBuilder("Purge")).
+		WithPanel(figure("Outruns growth", "none", latest("purge_outruns_growth")).Height(8).
+			Mappings([]dashboard.ValueMapping{{ValueMap: answers}})).
+		WithPanel(figure("Caught up", "dateTimeFromNow", "1000 * "+latest("purge_caught_up_timestamp_seconds")).Height(8).
+			Description("The last forecast in the time range. A purge that does not outrun growth makes none.")).
+		WithPanel(graph("Documents a day", "short",
+			line("can be deleted", "86400 * "+latest("purge_capacity_documents_per_second")),
+			line("growth", "86400 * "+latest("purge_growth_documents_per_second"))).Span(16))
 }
 
 func metric(name string) string { return "backfill_" + name + "{" + ofJob + "}" }

@@ -192,3 +192,19 @@ groups:
           annotations:
             runbook: docs/alerts.md#backfillrunfailed
             summary: 'Backfill {{ $labels.backfill_job }}: the last run failed, and has no successor.'
+        - alert: BackfillPurgeFallingBehind
+          expr: |-
+            group by (backfill_job) (
+              (backfill_purge_outruns_growth and on (backfill_job, instance) backfill_heartbeat_timestamp_seconds) == 0
+              or (
+                last_over_time(backfill_purge_outruns_growth[36h]) == 0
+                and on (backfill_job, instance) topk by (backfill_job) (1, last_over_time(backfill_end_timestamp_seconds[36h]) > time() - 36 * 3600)
+                unless on (backfill_job) (backfill_purge_outruns_growth and on (backfill_job, instance) backfill_heartbeat_timestamp_seconds)
+              )
+            )
+          for: 30m
+          labels:
+            severity: warning
+          annotations:
+            runbook: docs/alerts.md#backfillpurgefallingbehind
+            summary: 'Backfill {{ $labels.backfill_job }}: the purge deletes fewer documents a day than fall due.'

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"example.com/backfill/internal/purge"
 	"example.com/backfill/internal/report"
 	"example.com/backfill/internal/timeline"
 	"example.com/backfill/lag"
@@ -35,7 +36,7 @@ func heldView() View {
 }
 
 // render gives the page's DOM after ten seconds of its own clock.
-func render(t *testing.T, handler http.Handler) string {
+func render(t *testing.T, handler http.Handler, fragment string) string {
 	t.Helper()
 	server := httptest.NewServer(handler)
 	defer server.Close()
@@ -44,7 +45,7 @@ func render(t *testing.T, handler http.Handler) string {
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox")
 	}
-	dom, err := exec.CommandContext(t.Context(), "chromium", append(args, server.URL)...).Output()
+	dom, err := exec.CommandContext(t.Context(), "chromium", append(args, server.URL+fragment)...).Output()
 	if err != nil {
 		t.Fatalf("running chromium, which must be on PATH: %v", err)
 	}
@@ -54,7 +55,7 @@ func render(t *testing.T, handler http.Handler) string {
 var staleShown = regexp.MustCompile(`<p id="stale" role="alert">The runner has not answered`)
 
 func TestThePageDrawsTheChainAndKeepsNamesAsText(t *testing.T) {
-	dom := render(t, Handler(heldView))
+	dom := render(t, Handler(heldView), "")
 	for _, want := range []string{"25.0%", "250 of about 1,000", "1.0 GiB free, floor 2.0 GiB", "No reading: &lt;img", "shop.&lt;img",
 		`class="pause"`, `class="series"`, "max_lag 100", `<p id="rejects">`} {
 		if !strings.Contains(dom, want) {
@@ -80,9 +81,23 @@ func TestThePageSaysWhenItIsStaleUnlessTheRunHasEnded(t *testing.T) {
 				panic(http.ErrAbortHandler)
 			}
 			page.ServeHTTP(w, r)
-		}))
+		}), "")
 		if staleShown.MatchString(dom) != stale || !strings.Contains(dom, "25.0%") {
 			t.Errorf("after a %s runner went away: %s", state, dom)
+		}
+	}
+}
+
+func TestThePageListsTheJobsAndShowsTheChosenPurgesOutlook(t *testing.T) {
+	dom := render(t, Handler(heldView, func() View {
+		status := report.Status{Job: "logs", State: pipeline.StateStopped, Holds: []pipeline.Hold{},
+			Purge: &purge.Outlook{DeletesPerDay: 1000, ArrivingPerDay: 2000, Outruns: new(false)}}
+		return NewView(status, nil, []timeline.Point{})
+	}), "#job=logs")
+	for _, want := range []string{`href="#job=orders" aria-current="false"`, "by broker disk: &lt;img", `<h1 id="job">logs</h1>`,
+		`class="behind">The purge does not outrun growth`, ">Deleted<"} {
+		if !strings.Contains(dom, want) {
+			t.Errorf("the page lacks %s: %s", want, dom)
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/api"
 	prometheus "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
+	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"example.com/backfill/internal/e2e"
 	"example.com/backfill/internal/testserver"
@@ -49,10 +50,14 @@ func dashboardQueries(t *testing.T) (queries []string) {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
 	must(t, json.Unmarshal([]byte(read(t, "../../../deploy/grafana/dashboards/backfill.json")), &dashboard))
-	variables := strings.NewReplacer("$job", "test", "$__rate_interval", "1m", "$__range", "1h")
+	variables := strings.NewReplacer("$__rate_interval", "1m", "$__range", "1h")
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			queries = append(queries, variables.Replace(target.Expr))
+			job := "test"
+			if strings.Contains(target.Expr, "backfill_purge_") {
+				job = "purge"
+			}
+			queries = append(queries, strings.ReplaceAll(variables.Replace(target.Expr), "$job", job))
 		}
 	}
 	if len(queries) == 0 {
@@ -115,7 +120,11 @@ func TestPrometheusWatchesARealRun(t *testing.T) {
 	must(t, err)
 	t.Cleanup(group.Stop)
 	job.Write(fmt.Sprintf(everyGuard, strings.Join(kafka.Brokers, ","), topic, server.URL))
-	run := job.Start("run", "--yes", "--metrics-addr", addr).AwaitLog("serving metrics")
+	purge := e2e.NewJob(t, testserver.SharedMongo(t))
+	purge.Name, purge.Lease = "purge", job.Lease
+	must(t, seed.Insert(t.Context(), purge.Coll, 100, func(i int) bson.D { return bson.D{{Key: "_id", Value: seed.ObjectID(seed.FirstDay, i)}} }))
+	purge.Write("purge: { by: _id, older_than: 1y, archive: none }")
+	run := job.Start("run", "--yes", "--metrics-addr", addr, purge.Path).AwaitLog("serving metrics")
 
 	const lagFires = `ALERTS{alertname="BackfillConsumerLag",alertstate="firing",backfill_job="test"}`
 	watch.await(`backfill_paused{reason="backlog"} == 1 unless on () ` + lagFires)
@@ -126,7 +135,7 @@ func TestPrometheusWatchesARealRun(t *testing.T) {
 
 	group.SetRate(0)
 	run.Expect(0)
-	watch.await(`last_over_time(backfill_exit_code[1h]) == 0`)
+	watch.await(`last_over_time(backfill_exit_code{backfill_job="test"}[1h]) == 0`)
 	for _, query := range dashboardQueries(t) {
 		testserver.Eventually(t, "a point of "+query, func() bool { return watch.draws(query, began) })
 	}

@@ -57,7 +57,7 @@ func runner(name string, changes series, fires ...string) story {
 	return story{name, map[string]series{"a": healthy.with(changes)}, fires}
 }
 
-func stories() []story { return slices.Concat(troubles(), excusedTroubles(), harmless(), endings()) }
+func stories() []story { return slices.Concat(troubles(), excusedTroubles(), harmless(), endings(), purges()) }
 
 var idle = series{written: "7x60", passed: "0x60"}
 
@@ -140,5 +140,27 @@ func endings() []story {
 		{"a pushed failure, and a later runner", runners{"day": pushed("630", "1"), "b": successor}, nil},
 		{"a pushed failure of yesterday", runners{"day": pushed("-86400", "1")}, nil},
 		{"killed after a pushed canary", runners{"day": pushed("630", "4"), "b": lostSuccessor}, []string{vanished}},
+	}
+}
+
+func purges() []story {
+	const outruns = "purge_outruns_growth"
+	behind := []string{"BackfillPurgeFallingBehind"}
+	ended := func(answer string) series {
+		return series{heartbeat: "0+60x5 stale", outruns: answer + "x6 stale", endedAt: "_x6 330 stale", exitCode: "_x6 4 stale"}
+	}
+	pushed := func(at string) series { return series{outruns: "0x60", endedAt: at + "x60", exitCode: "4x60"} }
+	type runners = map[string]series
+	return []story{
+		runner("a purge outruns growth", series{outruns: "1x60"}),
+		runner("a purge starts slowly", series{outruns: "0x20 1x39"}),
+		runner("a purge falls behind", series{outruns: "0x60"}, behind...),
+		runner("a purge that falls behind waits for its window", series{outruns: "0x60", window: "1x60"}, behind...),
+		{"the night's purge ended ahead", runners{"a": ended("1")}, nil},
+		{"the night's purge ended behind", runners{"a": ended("0")}, behind},
+		{"it ended behind, and its successor is ahead", runners{"a": ended("0"), "b": {heartbeat: "_x15 900+60x45", outruns: "_x15 1x45"}}, nil},
+		{"it was pushed behind", runners{"day": pushed("-3600")}, behind},
+		{"it was pushed behind, and a later run ended ahead", runners{"day": pushed("-3600"), "a": ended("1")}, nil},
+		{"it was pushed behind last week", runners{"day": pushed("-604800")}, nil},
 	}
 }
