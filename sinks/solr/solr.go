@@ -1,0 +1,164 @@
+// Package solr copies documents to a Solr 9 core or collection.
+//
+// A document is made flat, since Solr takes an object for a child document or an atomic update:
+//
+//	object                   one field for each leaf, named by its dotted path
+//	array                    the values of a multi-valued field; arrays of objects too, leaf by leaf
+//	null, undefined, empty   no field
+//	string, symbol, boolean  itself; a byte that is not UTF-8 becomes U+FFFD
+//	int, long, double        a number if it is whole and fits 32 bits; otherwise its exact text
+//	decimal                  its exact text
+//	NaN, infinities          "NaN", "Infinity", "-Infinity", which a double field holds
+//	date                     "2024-01-02T03:04:05.000Z"; after the year 9999, "+12000-01-02T..."
+//	ObjectId, UUID           hex; the usual text
+//	other binary             base64
+//	any other type           its Extended JSON, as text
+//
+// Solr parses text for a numeric field and refuses what does not fit, where it would cut a number down in silence.
+package solr
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"sync/atomic"
+
+	"example.com/backfill/pipeline"
+	"example.com/backfill/sinks"
+	"example.com/backfill/sinks/internal/search"
+)
+
+const (
+	jsonType = "application/json"
+	// params keep the handlers' defaults from changing the reply, and ${...} in an id from being expanded.
+	params = "?wt=json&json.nl=flat&indent=false&omitHeader=false&expandMacros=false"
+)
+
+// Config names a core or a collection. The URL ends in Solr's root, such as /solr.
+type Config struct {
+	URL, Collection string
+	sinks.Access
+}
+
+// Sink is a [sinks.Index].
+type Sink struct {
+	client     *search.Client
+	collection string
+	sender     search.Sender
+	// key is the name of the schema's unique key, once known.
+	key atomic.Pointer[string]
+	// metOld says that the last request met documents that Solr had already.
+	metOld atomic.Bool
+}
+
+var _ sinks.Index = (*Sink)(nil)
+
+var collectionName = regexp.MustCompile(`^\w[\w.-]*$`)
+
+// New does not connect.
+func New(cfg Config) (*Sink, error) {
+	if !collectionName.MatchString(cfg.Collection) {
+		return nil, fmt.Errorf("%q cannot name a Solr collection; use letters, digits, periods, hyphens and underscores", cfg.Collection)
+	}
+	client, err := search.NewClient("Solr", cfg.URL, cfg.Access)
+	if err != nil {
+		return nil, err
+	}
+	return &Sink{client: client, collection: cfg.Collection}, nil
+}
+
+// Close drops the connections.
+func (s *Sink) Close() { s.client.Close() }
+
+// Check finds the collection, its unique key and its update log, and sends an update with nothing in it.
+func (s *Sink) Check(ctx context.Context) error {
+	if _, err := s.uniqueKey(ctx); err != nil {
+		return err
+	}
+	var log struct{ Versions *[]int64 }
+	if err := s.get(ctx, "/get", "&distrib=false&getVersions=1", &log); err != nil {
+		return err
+	}
+	if log.Versions == nil {
+		return fmt.Errorf("the Solr collection %s has no update log, so a crash would lose writes that it has acknowledged; "+
+			"add <updateLog/> to the updateHandler in its solrconfig.xml", s.collection)
+	}
+	return s.updateNothing(ctx, "")
+}
+
+// Flush commits. Where the update chain forbids clients that, it is left to the server.
+func (s *Sink) Flush(ctx context.Context) error {
+	err := s.updateNothing(ctx, "&commit=true")
+	if err != nil && strings.Contains(err.Error(), "commit/optimize requests are forbidden") {
+		return nil
+	}
+	return err
+}
+
+func (s *Sink) updateNothing(ctx context.Context, query string) error {
+	reply, err := s.client.Post(ctx, s.path("/update")+query, jsonType, []byte("{}"))
+	if err != nil {
+		return err
+	}
+	if !reply.OK() {
+		return s.fault(reply)
+	}
+	_, err = toleratedErrors(reply)
+	return err
+}
+
+func (s *Sink) uniqueKey(ctx context.Context) (string, error) {
+	if key := s.key.Load(); key != nil {
+		return *key, nil
+	}
+	var schema struct{ UniqueKey string }
+	if err := s.get(ctx, "/schema/uniquekey", "", &schema); err != nil {
+		return "", err
+	}
+	if schema.UniqueKey == "" {
+		return "", fmt.Errorf("the Solr collection %s has no uniqueKey, so no document could be replaced; give its schema a string field as that", s.collection)
+	}
+	s.key.Store(&schema.UniqueKey)
+	return schema.UniqueKey, nil
+}
+
+func (s *Sink) path(handler string) string { return "/" + s.collection + handler + params }
+
+func (s *Sink) get(ctx context.Context, handler, query string, into any) error {
+	reply, err := s.client.Get(ctx, s.path(handler)+query)
+	if err != nil {
+		return err
+	}
+	return s.decode(reply, into)
+}
+
+func (s *Sink) decode(reply search.Reply, into any) error {
+	if !reply.OK() {
+		return s.fault(reply)
+	}
+	return reply.Decode(into)
+}
+
+func (s *Sink) fault(reply search.Reply) error {
+	fix := "see Solr's log"
+	switch reply.Status {
+	case http.StatusForbidden:
+		fix = "give the login the permissions read, update and schema-read on " + s.collection + ", and see that it is not read-only"
+	case http.StatusNotFound:
+		fix = "create the collection " + s.collection + ", and see that the url ends in Solr's root, such as /solr"
+	}
+	err := s.client.Fault(reply.Status, reasonOf(reply), fix)
+	if reply.Status == http.StatusNotFound && s.key.Load() != nil {
+		return pipeline.Transient(err) // it was there, and a node that is starting answers so
+	}
+	return err
+}
+
+// reasonOf is empty for a reply that is not Solr's own, such as its servlet container's pages.
+func reasonOf(reply search.Reply) string {
+	var failure struct{ Error struct{ Msg string } }
+	_ = reply.Decode(&failure)
+	return failure.Error.Msg
+}
