@@ -83,5 +83,8 @@ type FieldDiff struct {
 
 // Connect reaches the job's database.
 func Connect(ctx context.Context, job *jobfile.Job, opts Options) (*Database, error) {
+	if job.Source.Engine == jobfile.MySQL {
+		return connectMySQL(ctx, job, opts)
+	}
 	return connectMongo(ctx, job, opts)
 }

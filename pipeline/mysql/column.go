@@ -63,7 +63,7 @@ type Column struct {
 
 	// charset is the one that its Values are in.
 	charset, collation string
-	length, maxBytes   int64
+	length             int64
 	// scale also counts the digits of a fraction of a second.
 	precision, scale int
 	members          []string

@@ -73,13 +73,13 @@ func (t *Table) names() []any { return []any{t.Database, t.Name} }
 
 func (t *Table) readColumns(ctx context.Context) error {
 	const query = `SELECT COLUMN_NAME, COLUMN_TYPE, DATA_TYPE, IS_NULLABLE = 'YES', IFNULL(GENERATION_EXPRESSION, ''), LOWER(EXTRA) LIKE '%on update%',
-		IFNULL(CHARACTER_SET_NAME, ''), IFNULL(COLLATION_NAME, ''), IFNULL(CHARACTER_MAXIMUM_LENGTH, 0), IFNULL(CHARACTER_OCTET_LENGTH, 0),
+		IFNULL(CHARACTER_SET_NAME, ''), IFNULL(COLLATION_NAME, ''), IFNULL(CHARACTER_MAXIMUM_LENGTH, 0),
 		IFNULL(NUMERIC_PRECISION, 0), COALESCE(NUMERIC_SCALE, DATETIME_PRECISION, 0)
 		FROM information_schema.COLUMNS` + whereTable + " ORDER BY ORDINAL_POSITION"
 	return t.Each(ctx, query, t.names(), func(rows *sql.Rows) error {
 		c := new(Column)
 		err := rows.Scan(&c.Name, &c.Type, &c.base, &c.Nullable, &c.Expression, &c.OnUpdate,
-			&c.charset, &c.collation, &c.length, &c.maxBytes, &c.precision, &c.scale)
+			&c.charset, &c.collation, &c.length, &c.precision, &c.scale)
 		switch c.Kind = kinds[c.base]; c.Kind {
 		case Enum, Set:
 			c.members = membersOf(c.Type)
@@ -192,26 +192,4 @@ func (t *Table) definitions(matters func(*Column) bool) (definitions []string) {
 		}
 	}
 	return definitions
-}
-
-// SizeSQL is about how many bytes a row takes. It is empty if no row can take more than limit.
-func (t *Table) SizeSQL(limit int64) string {
-	const fixedBytes = 8
-	most := int64(fixedBytes * len(t.Columns))
-	terms := []string{fmt.Sprint(most)}
-	for _, c := range t.Columns {
-		switch c.Kind {
-		case JSON, Opaque:
-			most += limit + 1
-		case Text, Bytes:
-			most += c.maxBytes
-		default:
-			continue
-		}
-		terms = append(terms, "IFNULL(LENGTH("+Quote(c.Name)+"), 0)")
-	}
-	if most <= limit {
-		return ""
-	}
-	return strings.Join(terms, " + ")
 }

@@ -85,16 +85,16 @@ func (d Day) of(source string) (local time.Time, problem string) {
 		year, month, day := wall.Date()
 		return time.Date(year, month, day, 12, 0, 0, 0, d.Zone), ""
 	}
-	earliest, latest := Instants(wall, d.SourceZone)
+	earliest, latest := instants(wall, d.SourceZone)
 	if local = earliest.In(d.Zone); !latest.Equal(earliest) && latest.In(d.Zone).Day() != local.Day() {
 		return local, fmt.Sprintf("which %s skips or passes twice as its clocks change, and so could be on either of two days", d.SourceZone)
 	}
 	return local, ""
 }
 
-// Instants gives the moments that a clock in zone may have meant by wall, which is given as if in
+// instants gives the moments that a clock in zone may have meant by wall, which is given as if in
 // UTC. They differ only for a time that the clocks skip or pass twice.
-func Instants(wall time.Time, zone *time.Location) (earliest, latest time.Time) {
+func instants(wall time.Time, zone *time.Location) (earliest, latest time.Time) {
 	offsetAt := func(t time.Time) time.Duration {
 		_, seconds := t.In(zone).Zone()
 		return time.Duration(seconds) * time.Second

@@ -47,7 +47,7 @@ func compareColumns(a, b mysql.Edit) int {
 // updateStatement takes rows that are sorted by key and set the same columns.
 func updateStatement(query mysql.Query) statement {
 	table := query.Table
-	return func(rows []row) []byte {
+	return func(rows []row, inTime string) []byte {
 		sql := []byte("UPDATE " + table.SQL() + table.Key.Hint() + " SET ")
 		places, values := placesOf(rows), make([]mysql.Value, len(rows))
 		for i, set := range rows[0].edit {
@@ -63,7 +63,7 @@ func updateStatement(query mysql.Query) statement {
 				sql = append(sql, mysql.Quote(column.Name)+" = "+mysql.Quote(column.Name)+","...)
 			}
 		}
-		return appendWhere(sql[:len(sql)-1], query, rows)
+		return appendWhere(sql[:len(sql)-1], query, rows, inTime)
 	}
 }
 

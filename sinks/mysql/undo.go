@@ -13,15 +13,11 @@ import (
 // Undo is the pipeline.Loader, Transformer and Sink that take back the edit in each ref's note. A
 // column that no longer holds what the edit wrote is the application's, and is left.
 type Undo struct {
-	table     *mysql.Table
-	sizeLimit SizeLimit
-	sizeCells []string
+	table *mysql.Table
 }
 
 // NewUndo needs nothing from the job's file, which may have changed since the edits were made.
-func NewUndo(table *mysql.Table, sizeLimit SizeLimit) Undo {
-	return Undo{table: table, sizeLimit: sizeLimit, sizeCells: sizeLimit.cells(table)}
-}
+func NewUndo(table *mysql.Table) Undo { return Undo{table} }
 
 // query reads an edit's columns. One that has been dropped reads as NULL.
 func (u Undo) query(edit mysql.Edit) mysql.Query {
@@ -56,9 +52,7 @@ func (u Undo) Load(ctx context.Context, refs []pipeline.Ref, maxBytes int) (reco
 			rest = append(rest, ref)
 		}
 	}
-	query := u.query(first)
-	query.Cells = append(query.Cells, u.sizeCells...)
-	loaded, unread, err := query.Load(ctx, alike, maxBytes)
+	loaded, unread, err := u.query(first).Load(ctx, alike, maxBytes)
 	return append(records, loaded...), append(unread, rest...), err
 }
 
@@ -67,7 +61,7 @@ func (u Undo) edited(record pipeline.Record) (edit mysql.Edit, cells []mysql.Val
 	if edit, err = mysql.DecodeEdit(record.Note); err != nil {
 		return nil, nil, err
 	}
-	cells, err = mysql.Query{Cells: make([]string, len(edit)+len(u.sizeCells))}.Split(nil, record)
+	cells, err = mysql.Query{Cells: make([]string, len(edit))}.Split(nil, record)
 	return edit, cells, err
 }
 
@@ -93,11 +87,10 @@ func (u Undo) Transform(record pipeline.Record) (verdict pipeline.Verdict, err e
 			back, pinned = append(back, mysql.ColumnEdit{Name: set.Name, Old: now, New: set.Old}), mysql.AppendTuple(pinned, now)
 		}
 	}
-	if back == nil {
-		return verdict, nil
+	if back != nil {
+		verdict.Edit, verdict.Condition = back.Encode(), pinned
 	}
-	verdict.Edit, verdict.Condition = back.Encode(), pinned
-	return verdict, u.sizeLimit.check(cells[len(made):], back)
+	return verdict, nil
 }
 
 // Write implements pipeline.Sink.

@@ -13,15 +13,14 @@ import (
 
 // Update is the pipeline.Transformer and the pipeline.Sink of a job that sets columns.
 type Update struct {
-	query     mysql.Query
-	fields    []Field
-	names     [][]byte
-	sizeLimit SizeLimit
+	query  mysql.Query
+	fields []Field
+	names  [][]byte
 }
 
 // NewUpdate works on the rows that match where, which may be empty.
-func NewUpdate(table *mysql.Table, where string, fields []Field, sizeLimit SizeLimit) *Update {
-	u := &Update{query: mysql.Query{Table: table, Where: where}, fields: fields, sizeLimit: sizeLimit}
+func NewUpdate(table *mysql.Table, where string, fields []Field) *Update {
+	u := &Update{query: mysql.Query{Table: table, Where: where}, fields: fields}
 	var used []string
 	for _, field := range fields {
 		u.names, used = append(u.names, []byte(field.column.Name)), append(used, field.column.Name)
@@ -33,7 +32,6 @@ func NewUpdate(table *mysql.Table, where string, fields []Field, sizeLimit SizeL
 			used = append(used, field.source.Name)
 		}
 	}
-	u.query.Cells = append(u.query.Cells, sizeLimit.cells(table)...)
 	u.query.Uses = func(c *mysql.Column) bool { return c.OnUpdate || slices.Contains(used, c.Name) }
 	return u
 }
@@ -68,12 +66,13 @@ func (u *Update) Transform(record pipeline.Record) (verdict pipeline.Verdict, er
 	if len(edit) == 0 {
 		return verdict, nil
 	}
-	if err := u.sizeLimit.check(cells, edit); err != nil {
-		return pipeline.Verdict{}, err
+	verdict.Edit, verdict.Condition = edit.Encode(), record.Data
+	// Escaping may double an edit on its way to the journal, and a batch has others beside it.
+	if most := u.query.Table.MaxPacket / 4; len(verdict.Edit) > most {
+		return pipeline.Verdict{}, fmt.Errorf("its old and new values come to %d bytes, and the limit is %d, a quarter of the server's max_allowed_packet; raise that",
+			len(verdict.Edit), most)
 	}
-	verdict.Edit, err = encode(u.query.Table, edit)
-	verdict.Condition = record.Data
-	return verdict, err
+	return verdict, nil
 }
 
 // take removes the field's cells from the front of a row's.

@@ -43,14 +43,16 @@ func placesOf(rows []row) [][]mysql.Value {
 	return places
 }
 
-// statement is the SQL for some rows, up to where the condition on the time is added.
-type statement func([]row) []byte
+// statement is the SQL for some rows, which changes nothing unless the condition inTime holds.
+type statement func(rows []row, inTime string) []byte
 
 // write is one call of a sink's Write.
 type write struct {
 	table  *mysql.Table
 	fence  time.Time
 	result pipeline.Result
+	// lateCode is the error, if any, by which a statement says that it came too late.
+	lateCode int
 }
 
 func (w *write) send(ctx context.Context, rows []row, build statement) error {
@@ -64,9 +66,11 @@ func (w *write) send(ctx context.Context, rows []row, build statement) error {
 
 // sendOrHalve singles out the rows that the server refuses. A statement that fails changes nothing.
 func (w *write) sendOrHalve(ctx context.Context, rows []row, build statement) error {
-	changed, err := w.table.Exec(ctx, string(append(build(rows), w.inTimeSQL(ctx)...)))
+	changed, err := w.table.Exec(ctx, string(build(rows, w.inTimeSQL(ctx))))
 	w.result.Changed += changed
 	switch {
+	case mysql.HasCode(err, w.lateCode):
+		return nil
 	case !mysql.IsRowsFault(err):
 		return err
 	case len(rows) == 1:
@@ -82,7 +86,7 @@ func (w *write) sendOrHalve(ctx context.Context, rows []row, build statement) er
 // inTimeSQL keeps a statement from starting after the fence. The server goes on with one whose
 // client has left, so each row also looks at the clock, which leaves time to commit by the deadline.
 func (w *write) inTimeSQL(ctx context.Context) string {
-	sql := " AND NOW(6) < " + mysql.TimeLiteral(w.fence.UTC())
+	sql := "NOW(6) < " + mysql.TimeLiteral(w.fence.UTC())
 	// A replica that ran the statement again would have a clock of its own.
 	if deadline, ok := ctx.Deadline(); ok && w.table.BinlogFormat != "STATEMENT" {
 		sql += fmt.Sprintf(" AND SYSDATE(6) < NOW(6) + INTERVAL %d MICROSECOND", time.Until(deadline).Microseconds()*3/4)
@@ -103,7 +107,7 @@ func (w *write) finish(ctx context.Context, err error) (pipeline.Result, error) 
 const hashAbove = 200
 
 // appendWhere adds the condition for rows that query still reads as their Condition.
-func appendWhere(sql []byte, query mysql.Query, rows []row) []byte {
+func appendWhere(sql []byte, query mysql.Query, rows []row, inTime string) []byte {
 	bytes := 0
 	for _, r := range rows {
 		bytes += len(r.Condition)
@@ -114,7 +118,7 @@ func appendWhere(sql []byte, query mysql.Query, rows []row) []byte {
 	}
 	sql = query.Table.Key.AppendIn(append(slices.Grow(sql, 2*bytes+32*len(rows)), " WHERE "...), placesOf(rows))
 	// Each pin starts with its row's key, so one list serves them all.
-	sql = append(sql, " AND "+query.WhereSQL()+" AND "+read+" IN ("...)
+	sql = append(sql, " AND "+inTime+" AND "+query.WhereSQL()+" AND "+read+" IN ("...)
 	for _, r := range rows {
 		if hashed {
 			sum := sha256.Sum256(r.Condition)
@@ -130,6 +134,6 @@ func appendWhere(sql []byte, query mysql.Query, rows []row) []byte {
 // explain has the server check a statement, and the right to run it, on a row that need not exist.
 func explain(ctx context.Context, table *mysql.Table, edit mysql.Edit, build statement) error {
 	nowhere := row{Change: &pipeline.Change{}, place: make([]mysql.Value, len(table.Key.Columns())), edit: edit}
-	_, err := table.Exec(ctx, "EXPLAIN "+string(build([]row{nowhere})))
+	_, err := table.Exec(ctx, "EXPLAIN "+string(build([]row{nowhere}, "TRUE")))
 	return err
 }

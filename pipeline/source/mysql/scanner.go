@@ -26,14 +26,14 @@ type Scanner struct {
 }
 
 // NewScanner reads what query asks for, in the order of the table's key.
-func NewScanner(query mysql.Query) *Scanner { return NewRangeScanner(query, query.Table.Key, "TRUE") }
+func NewScanner(query mysql.Query) *Scanner { return newScanner(query, query.Table.Key, "TRUE") }
 
-// NewRangeScanner walks only the part of an index that within, a condition on its first column, selects.
-func NewRangeScanner(query mysql.Query, order mysql.Order, within string) *Scanner {
+// newScanner walks only the part of an index that within, a condition on its first column, selects.
+func newScanner(query mysql.Query, order mysql.Order, within string) *Scanner {
 	return &Scanner{query: query, table: query.Table, order: order, within: within, checks: rate.NewLimiter(rate.Every(definitionEvery), 1)}
 }
 
-// Extent implements pipeline.Scanner. Its Total is the whole table's.
+// Extent implements pipeline.Scanner.
 func (s *Scanner) Extent(ctx context.Context) (extent pipeline.Extent, err error) {
 	if extent.At, err = s.table.Time(ctx); err != nil {
 		return extent, err

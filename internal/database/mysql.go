@@ -1,0 +1,150 @@
+package database
+
+import (
+	"context"
+	"slices"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"example.com/backfill/internal/jobfile"
+	"example.com/backfill/internal/preflight"
+	"example.com/backfill/lag"
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/mysql"
+	store "example.com/backfill/pipeline/store/mysql"
+	"example.com/backfill/sinks/mongo/index"
+	sink "example.com/backfill/sinks/mysql"
+	mysqlindex "example.com/backfill/sinks/mysql/index"
+)
+
+type mysqlDatabase struct {
+	intent
+	client  *mysql.Client
+	journal Journal
+	// table is as it was on connecting; nil if it could not be described. found says which.
+	table *mysql.Table
+	found preflight.Results
+}
+
+// mysqlCheck is a part of Work.Check.
+type mysqlCheck func(context.Context) preflight.Results
+
+func connectMySQL(ctx context.Context, job *jobfile.Job, opts Options) (*Database, error) {
+	client, err := mysql.Connect(ctx, job.Source.URI.Reveal(), job.Source.MaxConnections)
+	if err != nil {
+		return nil, err
+	}
+	state := store.NewStore(client, job.State.Database, job.Name)
+	m := &mysqlDatabase{intent: readIntent(ctx, state, job, opts), client: client}
+	m.journal = m.withArchive(state.Journal(), sink.Dump)
+	// Keys cannot be shown or looked up without their columns, even by a command that never opens the table.
+	m.table, m.found = preflight.MySQLTable(ctx, client, job.Source.Database, job.Source.Collection)
+	db := &Database{
+		Store:       state,
+		Journal:     m.journal,
+		Rejects:     state.Rejects(),
+		Auditor:     lostTable{},
+		Guards:      func(readers LogReaders) lag.Config { return m.withJobGuards(m.guards(readers)) },
+		ShowKey:     mysql.Order{}.JSON,
+		CheckAccess: m.checkAccess,
+		Open:        m.open,
+		Close:       client.Close,
+	}
+	if m.table != nil {
+		db.ShowKey = m.table.Key.JSON
+	}
+	if m.table != nil && (!m.past.Started() || m.past.Target == m.table.Target()) {
+		_, db.Auditor = m.undo()
+	}
+	return db, nil
+}
+
+// lostTable is the auditor once the job's table is gone or has another key, which leaves only `reset`.
+type lostTable struct{}
+
+func (lostTable) Audit(_ context.Context, entry pipeline.Entry) ([]pipeline.Fate, error) {
+	return slices.Repeat([]pipeline.Fate{pipeline.Obscured}, len(entry.Changes)), nil
+}
+
+// undo gives what takes back the recorded run, and what finds out about its writes.
+func (m *mysqlDatabase) undo() (pipeline.Task, pipeline.Auditor) {
+	if m.recorded() == KindPurge {
+		restore := sink.NewRestore(m.table)
+		return pipeline.Task{Loader: restore, Transformer: restore, Sink: restore}, restore
+	}
+	undo := sink.NewUndo(m.table)
+	return pipeline.Task{Loader: undo, Transformer: undo, Sink: undo}, undo
+}
+
+func (m *mysqlDatabase) checkAccess(ctx context.Context) preflight.Results {
+	results := preflight.MySQLPrivileges(ctx, m.client, m.job, m.opts.Purpose == ToUndo && m.recorded() == KindPurge)
+	return append(results, m.checkArchive()...)
+}
+
+func (m *mysqlDatabase) open(ctx context.Context) (*Work, preflight.Results) {
+	results := slices.Concat(m.found, m.checkPast())
+	if results.Err() != nil {
+		return nil, results
+	}
+	work := &Work{
+		Job:       pipeline.Job{Fingerprint: m.job.Fingerprint(), Target: m.table.Target()},
+		NoUndo:    m.whyNoUndo(),
+		Actions:   m.updateActions(),
+		Footprint: m.footprint,
+	}
+	work.Undo, _ = m.undo()
+	if m.opts.Purpose == ToUndo {
+		// It needs nothing of the file's action, which may have been edited since.
+		return work, results
+	}
+	checks, failed := m.addAction(ctx, work)
+	if failed != nil {
+		return nil, append(results, failed...)
+	}
+	for _, spec := range m.job.Indexes {
+		builder := m.indexBuilder(spec)
+		work.Job.Steps = append(work.Job.Steps, pipeline.Step{Phase: index.Phase, Run: builder.Run})
+		checks = append(checks, func(ctx context.Context) preflight.Results { return preflight.MySQLIndex(ctx, builder) })
+	}
+	work.Check = func(ctx context.Context) (results preflight.Results) {
+		for _, check := range checks {
+			results = append(results, check(ctx)...)
+		}
+		return results
+	}
+	return work, results
+}
+
+// addAction gives work the job's update or purge, and returns its checks, or why there can be none.
+func (m *mysqlDatabase) addAction(ctx context.Context, work *Work) (checks []mysqlCheck, failed preflight.Results) {
+	add := m.addUpdate
+	if m.job.Purge != nil {
+		add = m.addPurge
+	} else if m.job.Update == nil {
+		return nil, nil
+	}
+	failed = slices.Concat(preflight.Failed("key", m.table.NeedKey()), preflight.MySQLExpression(ctx, m.table, "source.where", m.job.Source.Where))
+	if failed != nil {
+		return nil, failed
+	}
+	check, failed := add(ctx, work)
+	return []mysqlCheck{check, func(ctx context.Context) preflight.Results { return preflight.MySQLEffects(ctx, m.table, m.job) }}, failed
+}
+
+func (m *mysqlDatabase) indexBuilder(spec jobfile.Index) mysqlindex.Builder {
+	unique, _ := spec.Options.Lookup("unique").BooleanOK()
+	builder := mysqlindex.Builder{Table: m.table, Done: m.opts.OnIndex, Log: m.opts.Log,
+		Spec: mysqlindex.Spec{Name: spec.Name, Parts: indexParts(spec.Keys), Unique: unique}}
+	if q := spec.ForQuery; q != nil {
+		builder.Spec.Query = &mysqlindex.Query{Where: q.Where, Sort: indexParts(q.Sort), Limit: q.Limit}
+	}
+	return builder
+}
+
+func indexParts(keys bson.Raw) (parts []mysql.IndexPart) {
+	elements, _ := keys.Elements() // none if there are no keys
+	for _, key := range elements {
+		parts = append(parts, mysql.IndexPart{Column: key.Key(), Descending: key.Value().AsInt64() < 0})
+	}
+	return parts
+}

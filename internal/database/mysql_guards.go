@@ -1,0 +1,53 @@
+package database
+
+import (
+	"context"
+	"fmt"
+
+	"example.com/backfill/lag"
+	lagmysql "example.com/backfill/lag/mysql"
+	"example.com/backfill/pipeline/mysql"
+)
+
+const unguardedDisk = "MySQL does not tell its free space, so the database's disk has no guard of its own, and the binlog grows with every row. " +
+	"Cover it with guards.disks if it is on this machine, or else with guards.promql."
+
+func (m *mysqlDatabase) guards(LogReaders) lag.Config {
+	return lag.Config{
+		ChangeLog:    lagmysql.NewBinlog(m.client.DB, m.job.Source.Database, m.job.Source.Collection),
+		DocumentSize: m.eventRowsSize,
+		Probes:       []lag.Probe{m.replicationProbe()},
+		Warnings:     []string{unguardedDisk},
+	}
+}
+
+func (m *mysqlDatabase) replicationProbe() lag.Probe {
+	limits := m.job.Guards.Database
+	login, err := mysql.ParseURI(m.job.Source.URI.Reveal())
+	if err != nil {
+		return unreadableReplicas{err}
+	}
+	replicas := lagmysql.Replicas{Limit: limits.MaxReplicationLag, Source: m.client.DB, Login: login}
+	for i, uri := range limits.Replicas {
+		named, err := mysql.ParseURI(uri.Reveal())
+		if err != nil {
+			return unreadableReplicas{fmt.Errorf("entry %d of guards.database.replicas: %w", i+1, err)}
+		}
+		replicas.Named = append(replicas.Named, named)
+	}
+	return lagmysql.ReplicationProbe(replicas)
+}
+
+// unreadableReplicas fails preflight for a URI whose certificate files cannot be read.
+type unreadableReplicas struct{ err error }
+
+func (unreadableReplicas) Name() (guard, subject string) { return lag.GuardReplicationLag, "" }
+
+func (u unreadableReplicas) Read(context.Context) ([]lag.Reading, error) { return nil, u.err }
+
+// eventRowsSize is twice the average row, since an event has the row before and after.
+func (m *mysqlDatabase) eventRowsSize(ctx context.Context) (size int64, err error) {
+	err = m.client.Get(ctx, "SELECT COALESCE(MAX(avg_row_length), 0) FROM information_schema.tables WHERE table_schema = ? AND table_name = ?",
+		[]any{m.job.Source.Database, m.job.Source.Collection}, &size)
+	return max(2*size, 1), err
+}

@@ -1,0 +1,103 @@
+package database
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"example.com/backfill/internal/jobfile"
+	"example.com/backfill/internal/preflight"
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/mysql"
+	source "example.com/backfill/pipeline/source/mysql"
+	"example.com/backfill/pipeline/transform"
+	sink "example.com/backfill/sinks/mysql"
+)
+
+func (m *mysqlDatabase) addUpdate(ctx context.Context, work *Work) (check mysqlCheck, failed preflight.Results) {
+	spec := m.job.Update
+	var fields []sink.Field
+	for _, set := range spec.Set {
+		field, problems := m.field(ctx, set)
+		fields, failed = append(fields, field), append(failed, problems...)
+	}
+	if failed != nil {
+		return nil, failed
+	}
+	update := sink.NewUpdate(m.table, m.job.Source.Where, fields)
+	scanner := source.NewScanner(update.Query())
+	work.Job.Scanner, work.Job.CatchUp = scanner, spec.CatchUp
+	work.Job.Task = pipeline.Task{Loader: scanner, Transformer: update, Sink: update, Undoable: spec.Journal}
+	work.Sample = func(ctx context.Context) ([]pipeline.Key, error) { return scanner.Sample(ctx, sampleKeys, sampleBytes) }
+	work.Diff = func(change pipeline.Change) []FieldDiff { return m.diff(update, change) }
+	return func(ctx context.Context) preflight.Results {
+		return append(preflight.MySQLStatement("update", m.table, update.Explain(ctx)), preflight.MySQLClosingPass(spec)...)
+	}, nil
+}
+
+// field binds one entry of update.set to its columns, or says why it cannot be.
+func (m *mysqlDatabase) field(ctx context.Context, set jobfile.Field) (field sink.Field, failed preflight.Results) {
+	column, failed := preflight.MySQLTarget(ctx, m.table, set)
+	if column == nil {
+		return field, failed
+	}
+	var err error
+	switch set.Kind {
+	case jobfile.SQL:
+		if failed = preflight.MySQLExpression(ctx, m.table, "the sql of "+set.Path, set.SQL); failed == nil {
+			failed = preflight.MySQLRepeatable(ctx, m.table, m.job.Update, set)
+		}
+		return sink.Expression(column, set.SQL), failed
+	case jobfile.DayOf:
+		from, missing := preflight.MySQLColumn(m.table, set.From, "day_of")
+		if from == nil {
+			return field, missing
+		}
+		field, err = sink.DayOf(column, sink.Day{Source: from, Zone: set.Zone, SourceZone: set.SourceZone, Format: transform.Format(set.Format)})
+		if slices.Contains(preflight.MySQLChanged(m.table, m.job.Update), from) {
+			err = fmt.Errorf("%s is generated from a column that this job changes, so a retry could give another day; split the job in two", from.Name)
+		}
+	case jobfile.Default:
+		field, err = sink.Default(column, columnValue(set.Value))
+	default:
+		field, err = sink.Constant(column, columnValue(set.Value))
+	}
+	if err != nil {
+		return field, preflight.Failed("column", fmt.Errorf("%s: %w", column.Name, err))
+	}
+	return field, nil
+}
+
+// columnValue takes the scalars that a job file for MySQL can hold.
+func columnValue(value bson.RawValue) mysql.Value {
+	switch value.Type {
+	case bson.TypeNull:
+		return nil
+	case bson.TypeString:
+		return append(mysql.Value{}, value.StringValue()...)
+	case bson.TypeDecimal128:
+		return mysql.Value(value.Decimal128().String())
+	case bson.TypeBoolean:
+		if value.Boolean() {
+			return mysql.Value("1")
+		}
+		return mysql.Value("0")
+	}
+	return strconv.AppendInt(nil, value.AsInt64(), 10)
+}
+
+func (m *mysqlDatabase) diff(update *sink.Update, change pipeline.Change) (diffs []FieldDiff) {
+	for _, read := range update.Sources(change) {
+		value := read.Column.JSON(read.Value)
+		diffs = append(diffs, FieldDiff{Path: read.Column.Name, Before: value, After: value, Read: true})
+	}
+	edit, _ := mysql.DecodeEdit(change.Edit) // this process encoded it a moment ago
+	for _, set := range edit {
+		column := m.table.Column(string(set.Name))
+		diffs = append(diffs, FieldDiff{Path: column.Name, Before: column.JSON(set.Old), After: column.JSON(set.New)})
+	}
+	return diffs
+}

@@ -1,0 +1,65 @@
+package preflight
+
+import (
+	"context"
+	"errors"
+
+	"github.com/dustin/go-humanize"
+
+	"example.com/backfill/pipeline/mysql"
+)
+
+// MySQLTable finds the job's table. It is nil if that failed.
+func MySQLTable(ctx context.Context, client *mysql.Client, database, name string) (*mysql.Table, Results) {
+	const check = "table"
+	table, err := client.Describe(ctx, database, name)
+	if errors.Is(err, mysql.ErrNoTable) {
+		// If they cannot be listed, there is simply no suggestion.
+		names, _ := client.Strings(ctx, "SELECT TABLE_NAME FROM information_schema.TABLES WHERE TABLE_SCHEMA = ?", database)
+		if len(names) > 0 {
+			return nil, found(check, Fail, "the database %q has no table %q that this user may see; %s", database, name, suggest(name, names, "source.table"))
+		}
+		names, _ = client.Strings(ctx, "SHOW DATABASES")
+		return nil, found(check, Fail, "there is no database %q with a table %q that this user may see; %s", database, name, suggest(database, names, "source.database"))
+	}
+	if err != nil {
+		return nil, Failed(check, err)
+	}
+	stats, err := table.Stats(ctx)
+	if err != nil {
+		return nil, Failed(check, err)
+	}
+	return table, found(check, OK, "%s has about %s rows (%s), on %s", table, humanize.Comma(stats.Rows), humanize.IBytes(uint64(stats.Bytes)), client.Version)
+}
+
+// MySQLColumn finds the column that a setting names. It is nil if that failed.
+func MySQLColumn(table *mysql.Table, name, setting string) (*mysql.Column, Results) {
+	if column := table.Column(name); column != nil {
+		return column, nil
+	}
+	return nil, found("column", Fail, "%s has no column %q; %s", table, name, suggest(name, columnNames(table), setting))
+}
+
+func columnNames(table *mysql.Table) (names []string) {
+	for _, column := range table.Columns {
+		names = append(names, column.Name)
+	}
+	return names
+}
+
+// MySQLExpression has the server read a job's own SQL. It is nil if that went well, or if there is none.
+func MySQLExpression(ctx context.Context, table *mysql.Table, setting, sql string) Results {
+	const noDefaultDatabase = 1046
+	if sql == "" {
+		return nil
+	}
+	// In a WHERE, so that an aggregate is refused.
+	_, err := table.Exec(ctx, "EXPLAIN SELECT 1 FROM "+table.SQL()+" WHERE ("+sql+") IS NULL")
+	switch {
+	case mysql.HasCode(err, noDefaultDatabase):
+		return found("sql", Fail, "%s names a table or a function that the server does not know; check its spelling, or write it as %s.NAME", setting, table.Database)
+	case err != nil:
+		return found("sql", Fail, "the server refuses %s: %s", setting, mysql.Explain(err))
+	}
+	return nil
+}

@@ -1,0 +1,96 @@
+package preflight
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"strings"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"example.com/backfill/internal/jobfile"
+	"example.com/backfill/pipeline/mysql"
+)
+
+// MySQLTarget finds the column that a field sets. It is nil if that is missing or may not be set.
+func MySQLTarget(ctx context.Context, table *mysql.Table, field jobfile.Field) (*mysql.Column, Results) {
+	const check = "column"
+	switch column := table.Column(field.Path); {
+	case column == nil:
+		hint := suggest(field.Path, columnNames(table), "its spelling")
+		return nil, found(check, Fail, "%s has no column %q; %s. If it is new, add it first: ALTER TABLE %s ADD COLUMN %s %s NULL, ALGORITHM=INSTANT;",
+			table, field.Path, strings.TrimSuffix(hint, "?"), table.SQL(), mysql.Quote(field.Path), typeFor(ctx, table, field))
+	case table.Key.Has(column.Name):
+		return nil, found(check, Fail, "%s is part of the key %s, which the job walks by, so it cannot be changed; set another column", column.Name, table.Key.Index())
+	case column.Unwritable() != "":
+		return nil, found(check, Fail, "%s %s", column.Name, column.Unwritable())
+	default:
+		return column, nil
+	}
+}
+
+// typeFor proposes a type for a new column.
+func typeFor(ctx context.Context, table *mysql.Table, field jobfile.Field) string {
+	const text = "VARCHAR(255)"
+	switch field.Kind {
+	case jobfile.DayOf:
+		return "DATE"
+	case jobfile.SQL:
+		return resultType(ctx, table, field.SQL, text)
+	}
+	switch value := field.Value; value.Type {
+	case bson.TypeBoolean:
+		return "BOOLEAN"
+	case bson.TypeInt32, bson.TypeInt64:
+		return "BIGINT"
+	case bson.TypeDecimal128:
+		return resultType(ctx, table, value.Decimal128().String(), text)
+	}
+	return text
+}
+
+func resultType(ctx context.Context, table *mysql.Table, expression, otherwise string) string {
+	const decimalDigits = 30
+	var types []*sql.ColumnType
+	// The subquery gives no row, so the outer query gives one NULL of the expression's type.
+	_ = table.Each(ctx, "SELECT (SELECT ("+expression+") FROM "+table.SQL()+" WHERE FALSE)", nil, func(rows *sql.Rows) (err error) {
+		types, err = rows.ColumnTypes()
+		return err
+	}) // the expression's own check says what is wrong with it
+	if len(types) == 0 {
+		return otherwise
+	}
+	switch name := types[0].DatabaseTypeName(); {
+	case strings.HasSuffix(name, "INT"):
+		return "BIGINT"
+	case name == "DECIMAL":
+		_, scale, _ := types[0].DecimalSize()
+		return fmt.Sprintf("DECIMAL(%d,%d)", decimalDigits, scale)
+	case name == "DATETIME", name == "TIMESTAMP", name == "TIME":
+		return name + "(6)"
+	case name == "DATE", name == "DOUBLE", name == "JSON", strings.HasSuffix(name, "TEXT"), strings.HasSuffix(name, "BLOB"):
+		return name
+	}
+	return otherwise
+}
+
+// MySQLStatement reports what the server said of the statement that a job will write with.
+func MySQLStatement(check string, table *mysql.Table, err error) Results {
+	const readsItsTarget = 1093
+	switch {
+	case mysql.HasCode(err, readsItsTarget):
+		return found(check, Fail, "a subquery reads %s itself, which the server forbids in a write; copy what it needs into another table", table)
+	case err != nil:
+		return found(check, Fail, "the job's statement cannot run: %s", mysql.Explain(err))
+	}
+	return nil
+}
+
+// MySQLClosingPass says how writes behind the scan are mended.
+func MySQLClosingPass(update *jobfile.Update) Results {
+	const check = "catch-up"
+	if !update.CatchUp {
+		return found(check, Warn, "it is off, so there is no closing pass, and what the application writes behind the scan stays as written")
+	}
+	return found(check, OK, "a closing pass reads every row again, and mends those written behind the scan")
+}
