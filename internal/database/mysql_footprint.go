@@ -21,7 +21,7 @@ func (m *mysqlDatabase) footprint(ctx context.Context, changes []pipeline.Change
 	if err != nil {
 		return f, err
 	}
-	f.Documents, f.LogCapacity = stats.Rows, m.binlogCapacity()
+	f = m.withBinlog(forecast.Footprint{Documents: stats.Rows})
 	if f.IndexBytes, err = m.missingIndexBytes(ctx); err != nil || len(changes) == 0 {
 		return f, err
 	}
@@ -68,12 +68,11 @@ func sumOf(numbers []mysql.Value) (sum float64) {
 	return sum
 }
 
-// binlogCapacity is unknown, since a binlog is kept by its age and not by its size.
-func (m *mysqlDatabase) binlogCapacity() int64 {
-	if m.client.BinlogFormat == "" {
-		return -1
+func (m *mysqlDatabase) withBinlog(f forecast.Footprint) forecast.Footprint {
+	if f.Binlog = m.client.BinlogFormat != ""; !f.Binlog {
+		f.LogCapacity = -1
 	}
-	return 0
+	return f
 }
 
 func (m *mysqlDatabase) missingIndexBytes(ctx context.Context) (total int64, err error) {

@@ -84,8 +84,8 @@ func (m *mysqlDatabase) purgeFootprint(ctx context.Context, ages *source.Ages, p
 		return f, err
 	}
 	image, err := m.measureRows(ctx, stats, changes)
-	f = forecast.Footprint{Documents: going.Keys, Purge: preview, EventsPerChange: eventsPerDelete, LogCapacity: m.binlogCapacity(),
-		LogBytes: image.logged, EventBytes: rowEnvelope + image.sent}
+	f = m.withBinlog(forecast.Footprint{Documents: going.Keys, Purge: preview, EventsPerChange: eventsPerDelete,
+		LogBytes: image.logged, EventBytes: rowEnvelope + image.sent})
 	if m.archive != "" {
 		if f.ArchiveBytes = packedShare * image.logged; len(changes) > 0 {
 			f.ArchiveBytes = float64(archive.PackedSize(changes)) / float64(len(changes))

@@ -28,7 +28,9 @@ type Footprint struct {
 	EventsPerChange int64
 	// LogCapacity is 0 where it cannot be read, and negative where there is no log.
 	LogCapacity int64
-	IndexBytes  int64
+	// Binlog says that the log is MySQL's, which has no size.
+	Binlog     bool
+	IndexBytes int64
 	// Purge is set for a purge, whose count takes the place of the sample's.
 	Purge *purge.Preview
 }
@@ -65,6 +67,7 @@ type Forecast struct {
 	// OplogBytes includes the journal's share. OplogCapacity is 0 if it is not known.
 	OplogBytes    int64 `json:"oplog_bytes"`
 	OplogCapacity int64 `json:"oplog_capacity"`
+	Binlog        bool  `json:"binlog,omitempty"`
 	JournalBytes  int64 `json:"journal_bytes"`
 	IndexBytes    int64 `json:"index_bytes"`
 	ArchiveBytes  int64 `json:"archive_bytes,omitempty"`
@@ -125,7 +128,8 @@ func (f *Forecast) fitDatabase(facts Facts) {
 	if facts.LogCapacity >= 0 {
 		f.OplogBytes, f.OplogCapacity = times(f.Documents, facts.LogBytes), facts.LogCapacity
 	}
-	switch {
+	switch f.Binlog = facts.Binlog; {
+	case facts.Binlog:
 	case facts.LogCapacity == 0:
 		f.unknown("the oplog's size, which this user cannot read here")
 	case f.OplogBytes > f.OplogCapacity:
