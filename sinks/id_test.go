@@ -1,0 +1,82 @@
+package sinks_test
+
+import (
+	"strings"
+	"testing"
+
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/mongodb"
+	"example.com/backfill/sinks"
+	"example.com/backfill/sinks/sinktest"
+)
+
+func parse(t *testing.T, document string) (doc bson.Raw) {
+	t.Helper()
+	if err := bson.UnmarshalExtJSON([]byte(document), false, &doc); err != nil {
+		t.Fatal(err)
+	}
+	return doc
+}
+
+func keyOf(t *testing.T, value string) pipeline.Key {
+	t.Helper()
+	return mongodb.KeyOf(parse(t, `{"v": `+value+`}`).Lookup("v"))
+}
+
+func TestAKeyThatIsNotTextIsFoundAgainFromItsID(t *testing.T) {
+	for value, want := range map[string]string{
+		`-7`:                                   "-7",
+		`9007199254740993`:                     "9007199254740993",
+		`{"$oid": "012345678901234567890123"}`: "012345678901234567890123",
+		`{"$uuid": "30313233-3435-3637-3839-616263646566"}`: "30313233-3435-3637-3839-616263646566",
+		`1.5`:                               "1.5",
+		`2.0`:                               "2.0",
+		`1e300`:                             "1E+300",
+		`null`:                              "null",
+		`false`:                             "false",
+		`{"site": "a\\ufffd", "n": 1}`:      `{"site":"a\\ufffd","n":1}`,
+		`{"$numberDecimal": "1.50"}`:        `{"$numberDecimal":"1.50"}`,
+		`{"$date": "2024-01-02T03:04:05Z"}`: `{"$date":"2024-01-02T03:04:05Z"}`,
+		`{"$maxKey": 1}`:                    `{"$maxKey":1}`,
+		`{"$binary": {"base64": "AQI=", "subType": "00"}}`: `{"$binary":{"base64":"AQI=","subType":"00"}}`,
+	} {
+		key := keyOf(t, value)
+		if id, err := sinks.ID(key); id != want || err != nil {
+			t.Errorf("the id of %s is %q (%v), want %q", value, id, err, want)
+		}
+		if twin, ok := sinks.Twin(want); !ok || twin != key {
+			t.Errorf("the twin of %q is %q (%t), want %s", want, twin, ok, value)
+		}
+		if id, _ := sinks.ID(sinks.KeyOf(want)); id != want {
+			t.Errorf("the key of %q has the id %q", want, id)
+		}
+	}
+}
+
+func TestTextThatOnlyResemblesAnotherKeyHasNoTwin(t *testing.T) {
+	for _, id := range []string{"", "page", "007", "+1", "-0", "1 ", "1.50", "99999999999999999999", "0123456789ABCDEF01234567",
+		"30313233343536373839616263646566", `{"n": 1}`, `1,"w":2`, `"a"`, "[1]", "nullable", "{", `{"$undefined":true}`} {
+		if twin, ok := sinks.Twin(id); ok {
+			t.Errorf("%q has the twin %s", id, mongodb.JSON(mongodb.IDOf(twin)))
+		}
+	}
+}
+
+func TestAKeyWithoutUsableTextHasNoID(t *testing.T) {
+	for _, id := range []any{"", "a\xff", bson.D{{Key: "site", Value: "a\xff"}}} {
+		if text, err := sinks.ID(sinktest.Key(t, id)); err == nil || !strings.Contains(err.Error(), "another _id") {
+			t.Errorf("%q has the id %q (%v)", id, text, err)
+		}
+	}
+}
+
+func TestExtendedJSONIsOneLineThatKeepsTypes(t *testing.T) {
+	const fields = `"a\"\n":"<\n>","big":9007199254740993,"whole":2.0,"nan":{"$numberDouble":"NaN"},"price":{"$numberDecimal":"19.99"},` +
+		`"far":{"$date":{"$numberLong":"316516291200000"}},"at":{"$date":"2024-01-02T03:04:05.678Z"},"none":null,"list":[{"b":true}]`
+	line, err := sinks.ExtendedJSON(keyOf(t, `"1"`), parse(t, "{"+fields+"}"))
+	if want := `{"_id":"1",` + fields + "}"; string(line) != want || err != nil {
+		t.Errorf("got %s (%v)\nwant %s", line, err, want)
+	}
+}

@@ -1,0 +1,114 @@
+// Package kafka writes a sync's documents to a topic, at least once each: keyed by their ids,
+// partitioned as Java clients do, and acknowledged by all replicas in sync.
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"go.mongodb.org/mongo-driver/v2/bson"
+
+	"example.com/backfill/kafkaprops"
+	"example.com/backfill/pipeline"
+	"example.com/backfill/sinks"
+)
+
+const (
+	// requestTimeout bounds a request whose context has no earlier deadline.
+	requestTimeout = 30 * time.Second
+	// metadataTTL is the longest that a new leader goes unnoticed, and the time allowed for asking.
+	metadataTTL = 4 * time.Second
+	// batchBytes is under the 1 MiB that a topic takes unless it is told otherwise.
+	batchBytes = 1_000_000
+)
+
+// Config names a topic, which must exist.
+type Config struct {
+	Brokers  []string
+	Topic    string
+	Security kafkaprops.Security
+}
+
+// Sink is a sinks.Destination.
+type Sink struct {
+	cfg       Config
+	transport *kafka.Transport
+	client    *kafka.Client
+	// batchBytes comes down to what the topic is found to take.
+	batchBytes atomic.Int64
+}
+
+// New connects to nothing.
+func New(cfg Config) *Sink {
+	transport := &kafka.Transport{ClientID: "backfill", TLS: cfg.Security.TLS, SASL: cfg.Security.SASL,
+		MetadataTopics: []string{cfg.Topic}, MetadataTTL: metadataTTL}
+	s := &Sink{cfg: cfg, transport: transport, client: &kafka.Client{Addr: kafka.TCP(cfg.Brokers...), Transport: transport, Timeout: requestTimeout}}
+	s.batchBytes.Store(batchBytes)
+	return s
+}
+
+// Encode implements sinks.Destination.
+func (s *Sink) Encode(key pipeline.Key, fields bson.Raw) ([]byte, error) {
+	if _, err := sinks.ID(key); err != nil {
+		return nil, err
+	}
+	return sinks.ExtendedJSON(key, fields)
+}
+
+// Check implements sinks.Destination. The right to write shows only with the first write.
+func (s *Sink) Check(ctx context.Context) error {
+	_, err := s.partitions(ctx)
+	return err
+}
+
+// partitions lists them all, with a leader or not, since their number decides where a key goes.
+func (s *Sink) partitions(ctx context.Context) ([]int, error) {
+	reply, err := s.client.Metadata(ctx, &kafka.MetadataRequest{Topics: []string{s.cfg.Topic}})
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	if len(reply.Topics) != 1 || reply.Topics[0].Error == nil && len(reply.Topics[0].Partitions) == 0 {
+		return nil, s.explain(kafka.UnknownTopicOrPartition)
+	}
+	if err := reply.Topics[0].Error; err != nil {
+		return nil, s.explain(err)
+	}
+	partitions := make([]int, len(reply.Topics[0].Partitions))
+	for i := range partitions {
+		partitions[i] = i
+	}
+	return partitions, nil
+}
+
+// explain adds the fix to an error, and marks one that may pass.
+func (s *Sink) explain(err error) error {
+	code, answered := errors.AsType[kafka.Error](err)
+	switch {
+	case !answered:
+		return pipeline.Transient(fmt.Errorf("no answer from Kafka at %s (%w); check sync.to.kafka.brokers, "+
+			"and that the file at sync.to.kafka.properties suits that listener", strings.Join(s.cfg.Brokers, ", "), err))
+	case code == kafka.UnknownTopicOrPartition:
+		// A broker that is starting says this too.
+		return pipeline.Transient(fmt.Errorf("there is no topic %q, and a sync never creates one; create it, or check sync.to.kafka.topic", s.cfg.Topic))
+	case code == kafka.TopicAuthorizationFailed:
+		return fmt.Errorf("this user may not write to the topic %q; grant it Write on the topic", s.cfg.Topic)
+	case code == kafka.SASLAuthenticationFailed || code == kafka.UnsupportedSASLMechanism || code == kafka.IllegalSASLState:
+		return fmt.Errorf("the broker refused the login (%s); check the user, password and mechanism in the file at sync.to.kafka.properties", code.Title())
+	}
+	if err = fmt.Errorf("the topic %q: %w", s.cfg.Topic, err); passes(code) {
+		return pipeline.Transient(err)
+	}
+	return err
+}
+
+func passes(code kafka.Error) bool {
+	return code.Temporary() || code == kafka.BrokerNotAvailable || code == kafka.ReplicaNotAvailable
+}
+
+// Close implements sinks.Destination.
+func (s *Sink) Close() { s.transport.CloseIdleConnections() }
