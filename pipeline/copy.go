@@ -114,3 +114,12 @@ func (o onlyRemovals) Transform(record Record) (Verdict, error) {
 	}
 	return o.Transformer.Transform(record)
 }
+
+// noRemovals is for a sample, which stands for a scan: that never meets what is outside the filter.
+type noRemovals struct{ Transformer }
+
+func (n noRemovals) Transform(record Record) (Verdict, error) {
+	verdict, err := n.Transformer.Transform(record)
+	verdict.Remove = false
+	return verdict, err
+}

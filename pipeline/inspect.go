@@ -43,6 +43,7 @@ func Inspect(ctx context.Context, job Job, pace Pace, log *slog.Logger, visit fu
 
 // InspectKeys is Inspect for a few chosen documents. It does not read a copy.
 func InspectKeys(ctx context.Context, task Task, keys []Key, log *slog.Logger, visit func(Sighting) error) error {
+	task.Transformer = noRemovals{task.Transformer}
 	return inspect(ctx, pass{source: keySource(keys), task: task}, Pace{}, newRetrier(log), visit)
 }
 

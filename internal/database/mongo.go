@@ -117,6 +117,12 @@ func (m *mongoDatabase) open(ctx context.Context) (*Work, preflight.Results) {
 			return nil, append(results, preflight.Failed("purge", err)...)
 		}
 		checks = append(checks, check)
+	case m.job.Sync != nil:
+		check, err := m.addSync(ctx, work)
+		if err != nil {
+			return nil, append(results, preflight.Failed("sync", err)...)
+		}
+		checks = append(checks, check)
 	}
 	for _, spec := range m.job.Indexes {
 		builder := m.indexBuilder(spec)

@@ -1,0 +1,84 @@
+package database
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"example.com/backfill/internal/jobfile"
+	"example.com/backfill/kafkaprops"
+	"example.com/backfill/pipeline"
+	"example.com/backfill/sinks"
+	"example.com/backfill/sinks/file"
+	"example.com/backfill/sinks/kafka"
+	"example.com/backfill/sinks/opensearch"
+	"example.com/backfill/sinks/solr"
+)
+
+// destination is a sync's sink, with its name in a sentence.
+type destination struct {
+	sinks.Destination
+	name string
+}
+
+// addDestination gives work what depends on the kind of destination. It connects to nothing.
+func (i intent) addDestination(work *Work) (destination, error) {
+	switch to := i.job.Sync.To; {
+	case to.Solr != nil:
+		index, err := solr.New(solr.Config{URL: to.Solr.URL.Reveal(), Collection: to.Solr.Name, Access: accessTo(to.Solr)})
+		return addIndex(work, index, "the Solr collection "+to.Solr.Name), err
+	case to.OpenSearch != nil:
+		index, err := opensearch.New(opensearch.Config{URL: to.OpenSearch.URL.Reveal(), Index: to.OpenSearch.Name, Access: accessTo(to.OpenSearch)})
+		return addIndex(work, index, "the OpenSearch index "+to.OpenSearch.Name), err
+	case to.Kafka != nil:
+		return addTopic(work, to.Kafka)
+	default:
+		return i.addFile(work, to.File), nil
+	}
+}
+
+func accessTo(server *jobfile.Search) sinks.Access {
+	return sinks.Access{Username: server.Username, Password: server.Password.Reveal(),
+		BearerToken: server.BearerToken.Reveal(), APIKey: server.APIKey.Reveal(), CAFile: server.CAFile}
+}
+
+func addIndex(work *Work, index sinks.Index, name string) destination {
+	work.Job.Task.Differ, work.Job.Holdings, work.Job.Finish = index, index, index.Flush
+	return destination{index, name}
+}
+
+func addTopic(work *Work, topic *jobfile.Topic) (to destination, err error) {
+	work.NoVerify = errors.New("a sync to Kafka cannot be verified: a topic is a log that retention and compaction thin out, and has no lookup by key; " +
+		"check what its consumers hold, or send every document again with `backfill reset` and `backfill run`")
+	cfg := kafka.Config{Brokers: topic.Brokers, Topic: topic.Name}
+	if topic.Properties != "" {
+		if cfg.Security, err = kafkaprops.Load(topic.Properties); err != nil {
+			return to, err
+		}
+	}
+	return destination{kafka.New(cfg), "the Kafka topic " + topic.Name}, nil
+}
+
+// fileTerms are part of the checkpoint's format.
+type fileTerms struct {
+	// Owner is new after each reset, so that an earlier life's lines are another's.
+	Owner string `json:"owner"`
+}
+
+func (i intent) addFile(work *Work, path string) destination {
+	work.NoVerify = fmt.Errorf("a sync to a file cannot be verified: %s holds each document as it was scanned, and is not meant to match the collection later; "+
+		"for a fresh copy, move it away and use `backfill reset` and `backfill run`", path)
+	terms := fileTerms{Owner: strings.ToLower(rand.Text()[:10])}
+	if i.past.Kind == KindSync {
+		_ = json.Unmarshal(i.past.Terms, &terms) // there are none before the first run
+	}
+	sink := file.New(file.Config{Path: path, Owner: terms.Owner, Receipt: i.past.Receipt})
+	job := &work.Job
+	job.Terms, _ = json.Marshal(terms) // text alone
+	job.MadeFor, job.Finish, job.Task.InOrder, job.Task.Differ = i.past.StartedAt, sink.Finish, true, sink
+	job.Open = func(_ context.Context, stored pipeline.Checkpoint) error { return sink.Open(stored.Receipt) }
+	return destination{sink, "the file " + path}
+}

@@ -1,0 +1,68 @@
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
+
+	"example.com/backfill/internal/jobfile"
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/mongodb"
+	"example.com/backfill/sinks"
+)
+
+// Destination finds a sync's index, collection, topic or file. name is how a sentence calls it.
+func Destination(ctx context.Context, to sinks.Destination, name string, sync *jobfile.Sync) Results {
+	const check = "destination"
+	if err := to.Check(ctx); err != nil {
+		return found(check, Fail, "%v", err)
+	}
+	if sync.To.File != "" {
+		if dir := filepath.Dir(sync.To.File); canWrite(dir) != nil {
+			return found(check, Fail, "this user cannot write in %s; change its permissions, or sync.to.file.path", dir)
+		}
+	}
+	return found(check, OK, "%s is ready", name)
+}
+
+// SyncChanges says what becomes of the changes that the application makes during a sync.
+func SyncChanges(job pipeline.Job) Results {
+	const check = "catch-up"
+	switch {
+	case job.Task.InOrder:
+		return found(check, OK, "none: the file holds each document as it was scanned")
+	case job.Feed != nil:
+		return found(check, OK, "changes and deletes behind the scan are sent through the change stream")
+	case job.Follow:
+		return found(check, Fail, "sync.follow needs change streams, which a standalone server lacks; make it a replica set, or remove `follow`")
+	case job.CatchUp:
+		return found(check, Warn, "a standalone server has no change streams, so each run ends by comparing the whole index with the collection")
+	}
+	return found(check, Warn, "a standalone server has no change streams, so changes and deletes behind the scan never reach the topic")
+}
+
+// MongoSecondary fails unless reads that ask for a secondary get one.
+func MongoSecondary(ctx context.Context, coll *mongodb.Collection) error {
+	const fix = "or remove source.read_from"
+	switch coll.Topology {
+	case mongodb.Standalone:
+		return errors.New("a standalone server has no secondary to read from; make it a replica set, " + fix)
+	case mongodb.Sharded:
+		if _, err := coll.OnSecondaries().Describe(ctx, coll.Database, coll.Name); err != nil {
+			return fmt.Errorf("no secondary answers for %s (%s); bring one up on each shard, %s", coll, mongodb.Explain(err.Error()), fix)
+		}
+		return nil
+	}
+	var member struct {
+		Secondary bool `bson:"secondary"`
+	}
+	hello := coll.Driver.Database("admin").RunCommand(ctx, mongodb.Doc("hello", 1), options.RunCmd().SetReadPreference(readpref.Secondary()))
+	if hello.Decode(&member) != nil || !member.Secondary {
+		return errors.New("no secondary can be reached; bring one up and list the members in source.uri, without directConnection, " + fix)
+	}
+	return nil
+}
