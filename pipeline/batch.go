@@ -28,6 +28,7 @@ type batch struct {
 	readAt time.Time
 	// judged closes when the first changes are ready, and done when the batch is finished.
 	judged, done chan struct{}
+	unclaim      func()
 	// unanswered is set once a copy's write has failed, and may yet land.
 	unanswered bool
 

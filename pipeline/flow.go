@@ -65,6 +65,7 @@ func (f *flow) run(ctx context.Context) error {
 				}
 				mark.finish(b.serial, b.progress)
 				room.Release(b.weight)
+				b.unclaim()
 				close(b.done)
 			}
 			return nil
@@ -75,6 +76,7 @@ func (f *flow) run(ctx context.Context) error {
 
 func (f *flow) read(ctx context.Context, room *semaphore.Weighted, out func(*batch) error) error {
 	position := f.from
+	var named claims
 	for serial := 0; ; serial++ {
 		if err := f.schedule.Wait(ctx); err != nil {
 			return err
@@ -83,7 +85,10 @@ func (f *flow) read(ctx context.Context, room *semaphore.Weighted, out func(*bat
 		if err != nil {
 			return err
 		}
+		var unclaim func()
+		page.Refs, unclaim = named.take(page.Refs)
 		b := newBatch(serial, page, bytes)
+		b.unclaim = unclaim
 		if room.Acquire(ctx, b.weight) != nil {
 			return context.Cause(ctx)
 		}

@@ -33,6 +33,8 @@ type lap struct {
 	took    time.Duration
 	peakRSS uint64
 	remark  string
+	// estimate marks a time that is scaled up from a part of the work. It is taken once.
+	estimate bool
 }
 
 // timed makes a contender's run of work that happens inside this process.
@@ -50,6 +52,9 @@ func (r race) hold(ctx context.Context, t *track) error {
 	for round := 0; round < *rounds && (r.maxRounds == 0 || round < r.maxRounds); round++ {
 		for turn := range r.contenders {
 			i := (turn + round) % len(r.contenders)
+			if round > 0 && laps[i][0].estimate {
+				continue
+			}
 			result, err := r.lap(ctx, t, r.contenders[i])
 			if err != nil {
 				return fmt.Errorf("%s: %w", r.contenders[i].name, err)
@@ -66,8 +71,8 @@ func (r race) lap(ctx context.Context, t *track, c contender) (lap, error) {
 		return lap{}, err
 	}
 	result, err := c.run(ctx, t)
-	if err != nil {
-		return lap{}, err
+	if err != nil || result.estimate {
+		return result, err
 	}
 	return result, r.check(ctx, t)
 }

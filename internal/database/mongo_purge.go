@@ -66,7 +66,8 @@ func (m *mongoDatabase) addPurge(ctx context.Context, work *Work) (func(context.
 
 	work.Job.Scanner = ages.Scanner(loader, pass.Cutoff, walk == dateWalk)
 	work.Job.Task = pipeline.Task{Loader: loader, Transformer: judge, Sink: sink.NewDeleter(m.coll, old, judge.Archive)}
-	m.describePurge(work, pass, m.journal, fmt.Sprintf("ls -r *%s | xargs gzip -dc | mongorestore --uri \"$MONGODB_URI\" --db %s --collection %s -",
+	// Without -j 1 it inserts on four connections at once, and an older version may come first.
+	m.describePurge(work, pass, m.journal, fmt.Sprintf("ls -r *%s | xargs gzip -dc | mongorestore --uri \"$MONGODB_URI\" --db %s --collection %s -j 1 -",
 		mongodb.Dump.Suffix, shellWord(m.coll.Database), shellWord(m.coll.Name)))
 	work.Sample = func(ctx context.Context) ([]pipeline.Key, error) { return loader.Sample(ctx, sampleKeys, sampleBytes) }
 	work.Diff = func(pipeline.Change) []FieldDiff { return nil }

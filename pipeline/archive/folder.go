@@ -15,7 +15,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -58,10 +57,10 @@ func Create(dir string, manifest Manifest) error {
 	return err
 }
 
-// Nearest is path, or the closest of its parents that exists.
+// Nearest is path, or the closest of its parents that can be found.
 func Nearest(path string) string {
 	for {
-		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || path == filepath.Dir(path) {
+		if _, err := os.Stat(path); err == nil || path == filepath.Dir(path) {
 			return path
 		}
 		path = filepath.Dir(path)

@@ -33,6 +33,7 @@ func TestOnKafkaConnect(t *testing.T) {
 	w := worker{testserver.NewConnect(t, testserver.SharedKafka(t))}
 	t.Run("a restart of the worker pauses the job", w.testRestart)
 	t.Run("an oversized document is set aside", w.testOversized)
+	t.Run("a purge's deletes and tombstones stay within max_lag", w.testPurge)
 
 	const records, offsets = "from the topic's newest records", "from Kafka Connect's offsets"
 	for name, c := range map[string]struct {

@@ -3,8 +3,6 @@ package chaos
 import (
 	"context"
 	"math/rand/v2"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -52,14 +50,11 @@ type application struct {
 	job     job
 	size    int64
 	clients []*client
-	writes  atomic.Int64
-	stop    func()
 }
 
 func newApplication(t *testing.T, coll *mongo.Collection, job job, size int64, seed uint64) *application {
 	durable := options.Collection().SetWriteConcern(writeconcern.Majority())
-	a := &application{t: t, coll: coll.Clone(durable), job: job, size: size, stop: func() {}}
-	t.Cleanup(func() { a.stop() })
+	a := &application{t: t, coll: coll.Clone(durable), job: job, size: size}
 	var docs []bson.D
 	for number := range int64(clients) {
 		c := &client{number: number, rng: rand.New(rand.NewPCG(seed, uint64(number))), history: map[int64][]write{}}
@@ -80,27 +75,6 @@ func newApplication(t *testing.T, coll *mongo.Collection, job job, size int64, s
 
 func identity(key int64, rev int) document {
 	return document{"_id": key, "region": key / keyGap % regions, "rev": int64(rev)}
-}
-
-func (a *application) start(writeEvery time.Duration) {
-	stopped := make(chan struct{})
-	var running sync.WaitGroup
-	for _, c := range a.clients {
-		running.Go(func() {
-			for tick := time.Tick(writeEvery); ; {
-				select {
-				case <-stopped:
-					return
-				case <-tick:
-					a.writeOne(c)
-				}
-			}
-		})
-	}
-	a.stop = sync.OnceFunc(func() {
-		close(stopped)
-		running.Wait()
-	})
 }
 
 func (a *application) writeOne(c *client) {
@@ -125,7 +99,6 @@ func (a *application) writeOne(c *client) {
 	persist(a.t, func(ctx context.Context) error { return a.send(ctx, key, len(c.history[key]), w) })
 	w.acked = time.Now()
 	c.history[key] = append(c.history[key], w)
-	a.writes.Add(1)
 }
 
 func (a *application) send(ctx context.Context, key int64, rev int, w write) (err error) {

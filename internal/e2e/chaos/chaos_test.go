@@ -32,13 +32,17 @@ func TestReplicaSet(t *testing.T) {
 func TestShardedClusterWhileChunksMove(t *testing.T) {
 	t.Parallel()
 	server := testserver.NewMongo(t, testserver.MongoOptions{Shards: 2})
-	// Three keys against two jobs, so that each pair comes up.
+	// Three keys against four jobs, so that each pair comes up.
 	endure(t, server, runnerFaults, *faults/4, ranged, hashed, hashed)
 }
 
 func endure(t *testing.T, server *testserver.Mongo, kinds []fault, target int, shardKeys ...bson.D) {
 	d := &deployment{server: server, kinds: kinds, struck: map[string]int{}, phases: map[string]int{}}
-	jobs := []job{dayJob, markerJob}
+	jobs := []job{dayJob, purgeJob("at"), markerJob, purgeJob("_id")}
+	if target == 0 {
+		// Between them, the two deployments still play every job.
+		jobs = jobs[2*min(1, len(shardKeys[0])):][:2]
+	}
 	perPhase := max(len(kinds)/3, min(7, target/12))
 	total := 0
 	for i := 0; i < len(jobs) || total < target; i++ {

@@ -40,10 +40,14 @@ var memberFaults = []fault{
 
 // inject reports whether the fault struck, which it cannot once the runner has ended.
 func (r *round) inject(f fault) bool {
-	// Documents are written by update, and the journal and the checkpoint by findAndModify.
-	commands := pick(r.rng, []string{"update"}, []string{"update"}, []string{"findAndModify"}, []string{"aggregate", "getMore"})
+	// These write documents, and findAndModify the journal and the checkpoint.
+	writes := []string{"update"}
+	if r.job.purgesBy != "" && r.verb == "run" {
+		writes = []string{"delete"}
+	}
+	commands := pick(r.rng, writes, writes, []string{"findAndModify"}, []string{"aggregate", "getMore"})
 	if f.writesOnly && commands[0] == "aggregate" {
-		commands = []string{"update"}
+		commands = writes
 	}
 	data := bson.M{"appName": "backfill", "failCommands": commands}
 	if f.late {
@@ -81,7 +85,9 @@ func (r *round) disarm() {
 }
 
 func (r *round) kill() {
-	r.runner.Kill()
+	if r.runner.Kill(); r.killed != nil {
+		r.killed()
+	}
 	r.start()
 }
 

@@ -21,6 +21,8 @@ type job struct {
 	once bool
 	// kept gives the fields that undo rightly leaves, from the document with and without the job.
 	kept func(with, without document) document
+	// purgesBy is set for a purge, which has an application and a model of its own.
+	purgesBy string
 }
 
 var dayJob = job{

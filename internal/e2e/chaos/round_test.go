@@ -43,15 +43,19 @@ type round struct {
 	file     *e2e.Job
 	admin    *mongo.Database
 	app      *application
+	traffic  *traffic
 	began    bson.Timestamp
 	sentinel int64
+
+	// killed, if set, looks at what a killed runner has left.
+	killed func()
 
 	verb   string
 	runner *e2e.Process
 	thawed []*e2e.Process
 }
 
-func (d *deployment) play(t *testing.T, job job, shardKey bson.D, seed uint64, faultsPerPhase int) {
+func (d *deployment) newRound(t *testing.T, job job, shardKey bson.D, seed uint64, faultsPerPhase int) *round {
 	r := &round{deployment: d, t: t, rng: rand.New(rand.NewPCG(seed, clients)), job: job,
 		size: int64(600 + 200*faultsPerPhase), file: e2e.NewJob(t, d.server), admin: d.server.Client(t).Database("admin"),
 		owed: map[pipeline.Phase]int{pipeline.PhaseScan: faultsPerPhase, pipeline.PhaseCatchUp: faultsPerPhase, pipeline.PhaseUndo: faultsPerPhase}}
@@ -60,11 +64,11 @@ func (d *deployment) play(t *testing.T, job job, shardKey bson.D, seed uint64, f
 	// On a slow machine, fewer batches take the same time.
 	batchSize := pick(r.rng, 8, 15, 30) * int(r.lease/time.Second)
 	r.file.Write(job.action + fmt.Sprintf("pace: { max_rate: 400, batch_size: %d, workers: %d }\n", batchSize, 1+r.rng.IntN(3)))
-	defer func() {
+	t.Cleanup(func() {
 		if t.Failed() && r.runner != nil {
 			t.Logf("faults so far: %v; the last runner said:\n%s", d.struck, r.runner.Stderr())
 		}
-	}()
+	})
 	if shardKey != nil {
 		r.shard(shardKey)
 	}
@@ -73,7 +77,17 @@ func (d *deployment) play(t *testing.T, job job, shardKey bson.D, seed uint64, f
 		r.began.T, r.began.I, _ = reply.Lookup("operationTime").TimestampOK()
 		return err
 	})
+	return r
+}
+
+func (d *deployment) play(t *testing.T, job job, shardKey bson.D, seed uint64, faultsPerPhase int) {
+	r := d.newRound(t, job, shardKey, seed, faultsPerPhase)
+	if job.purgesBy != "" {
+		r.playPurge(shardKey != nil, seed)
+		return
+	}
 	r.app = newApplication(t, r.file.Coll, job, r.size, seed)
+	r.traffic = newTraffic(t, func(client int) { r.app.writeOne(r.app.clients[client]) })
 	if shardKey != nil {
 		defer r.moveChunks()()
 	}
@@ -83,11 +97,14 @@ func (d *deployment) play(t *testing.T, job job, shardKey bson.D, seed uint64, f
 	for r.owed[pipeline.PhaseCatchUp] > 0 {
 		writes = r.runAndCheck()
 	}
-	r.finish("undo")
-	if r.stored().Started() {
-		t.Fatalf("undo did not finish: %s", r.runner.Stderr())
-	}
+	r.undo()
 	r.checkUndo(writes)
+}
+
+func (r *round) undo() {
+	if r.finish("undo"); r.stored().Started() {
+		r.t.Fatalf("undo did not finish: %s", r.runner.Stderr())
+	}
 }
 
 // shortestLease suits the machine: most faults cost a lease, and a write gets a third of one.
@@ -125,9 +142,9 @@ func (r *round) runAndCheck() jobWrites {
 // finish takes a command through its faults to its end. The application writes from before the
 // start until after the exit.
 func (r *round) finish(verb string) {
-	r.app.start(r.lease / 80)
-	before := r.app.writes.Load()
-	testserver.Eventually(r.t, "writes with no runner up", func() bool { return r.app.writes.Load() > before+30 })
+	r.traffic.start(r.lease / 80)
+	before := r.traffic.writes.Load()
+	testserver.Eventually(r.t, "writes with no runner up", func() bool { return r.traffic.writes.Load() > before+30 })
 	r.verb = verb
 	r.start()
 	for !r.exited() {
@@ -150,7 +167,7 @@ func (r *round) finish(verb string) {
 			r.phases[string(phase)]++
 		}
 	}
-	r.app.stop()
+	r.traffic.stop()
 	for _, p := range r.thawed {
 		// It may have been frozen after its work was done.
 		if code := p.Wait(); code != 0 && code != 3 {

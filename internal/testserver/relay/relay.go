@@ -36,6 +36,8 @@ type Config struct {
 	Rate int
 	// WholeDocument looks up each changed document and sends it in `after`, as Debezium does.
 	WholeDocument bool
+	// Tombstones follows each delete's record with an empty one, as Debezium does.
+	Tombstones bool
 }
 
 // Relay is a running change-stream relay. Its methods are safe for concurrent use.
@@ -44,6 +46,7 @@ type Relay struct {
 	stream     *mongo.ChangeStream
 	writer     *kafka.Writer
 	throttle   *throttle.Throttle
+	tombstones bool
 	relayed    atomic.Int64
 
 	cancel context.CancelFunc
@@ -70,6 +73,7 @@ func Start(ctx context.Context, config Config) (*Relay, error) {
 	r := &Relay{
 		collection: config.Collection,
 		stream:     stream,
+		tombstones: config.Tombstones,
 		writer: &kafka.Writer{
 			Addr:         kafka.TCP(config.Brokers...),
 			Topic:        config.Topic,
@@ -140,6 +144,9 @@ func (r *Relay) read(ctx context.Context) ([]kafka.Message, error) {
 			return nil, err
 		}
 		records = append(records, record)
+		if r.tombstones && r.stream.Current.Lookup("operationType").StringValue() == "delete" {
+			records = append(records, kafka.Message{Key: record.Key})
+		}
 		if r.stream.RemainingBatchLength() == 0 {
 			return records, nil
 		}

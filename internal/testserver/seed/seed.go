@@ -67,3 +67,23 @@ var ShanghaiDay = bson.M{"$dateTrunc": bson.M{"date": "$lastModifiedTime", "unit
 func WrongDays(ctx context.Context, coll *mongo.Collection) (int64, error) {
 	return coll.CountDocuments(ctx, bson.M{"$expr": bson.M{"$ne": bson.A{"$lastModifiedDay", ShanghaiDay}}})
 }
+
+// LogTime is when the i-th log was written: one each second from FirstDay on.
+func LogTime(i int) time.Time { return FirstDay.Add(time.Duration(i) * time.Second) }
+
+// Logs makes documents of about 250 bytes, whose _id and `at` both tell LogTime.
+func Logs() func(i int) bson.D {
+	random := rand.New(rand.NewPCG(3, 4))
+	return func(i int) bson.D {
+		return bson.D{
+			{Key: "_id", Value: ObjectID(LogTime(i), i)},
+			{Key: "at", Value: LogTime(i)},
+			{Key: "level", Value: []string{"debug", "info", "info", "warn"}[random.IntN(4)]},
+			{Key: "host", Value: fmt.Sprintf("web-%02d", random.IntN(40))},
+			{Key: "trace", Value: fmt.Sprintf("%016x%016x", random.Uint64(), random.Uint64())},
+			{Key: "millis", Value: int32(random.IntN(900))},
+			{Key: "message", Value: fmt.Sprintf("GET /api/v2/orders/%d?expand=items,customer answered %d to user %d from 10.0.%d.%d",
+				random.IntN(1e7), 200+random.IntN(3), random.IntN(1e6), random.IntN(256), random.IntN(256))},
+		}
+	}
+}
