@@ -102,6 +102,9 @@ func NewView(status report.Status, readings []lag.Reading, points []timeline.Poi
 		view.Hops[connector].add(lag.Reading{Guard: "on_their_way", Value: backlog.Value - worstLag, Limit: backlog.Limit, Unit: lag.Events})
 	}
 	for _, hold := range status.Holds {
+		if hold.Guard == pipeline.WindowGuard || hold.Guard == pipeline.ManualGuard {
+			continue // a wait on purpose is no hop's fault
+		}
 		hop := hopOf(hold.Guard)
 		if hold.Guard == lag.GuardBacklog && backlog.Err != "" {
 			hop = brokers

@@ -74,7 +74,7 @@ func (w *writing) shareConnections(job *jobfile.Job, all []*jobfile.Job) {
 	}
 	if sharers > 1 && caps != nil {
 		job.Source.MaxConnections = slices.Min(caps)
-		w.log.Info("jobs with the same source.uri share their connections, under the smallest cap among them",
+		w.log.Info("sharing one pool, under the smallest cap for this source.uri",
 			"jobs", sharers, "max_connections", job.Source.MaxConnections)
 	}
 }
@@ -96,7 +96,7 @@ func (w *writing) shareMaxLag(job *jobfile.Job, all []*jobfile.Job) {
 	kafka.MaxLag = slices.Min(limits) / sharers
 	job.Guards.Kafka = &kafka
 	w.sharers.Store(sharers)
-	w.log.Info("jobs that guard the same topic share the smallest max_lag among them, in equal parts",
+	w.log.Info("sharing the smallest max_lag for this topic in equal parts",
 		"topic", kafka.Topic, "jobs", sharers, "max_lag", slices.Min(limits), "share", kafka.MaxLag)
 }
 

@@ -92,6 +92,9 @@ func (w *writing) workShifts(ctx context.Context) error {
 			return err
 		}
 
+		if next, err = w.renewIfStale(ctx, s, next); err != nil {
+			return err
+		}
 		next.before, next.indexes = s.snapshot(), s.indexes
 		// Its readings are from before the last writes.
 		next.monitor.Refresh(ctx)
@@ -100,6 +103,16 @@ func (w *writing) workShifts(ctx context.Context) error {
 		next.warn()
 		w.log.Info("the job file's guards and pace are now in force")
 	}
+}
+
+// renewIfStale prepares next again if the shift that has just ended began a pass after next had read
+// the checkpoint, as when SIGHUP comes at the very start. A purge would otherwise have two cutoffs.
+func (w *writing) renewIfStale(ctx context.Context, ended, next *shift) (*shift, error) {
+	if last := ended.snapshot(); !last.Leased || last.StartedAt.Equal(next.found.stored.StartedAt) {
+		return next, nil
+	}
+	next.close()
+	return w.prepareShift(ctx, next.job)
 }
 
 func (w *writing) work(ctx context.Context, s *shift) error {

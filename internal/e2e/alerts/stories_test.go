@@ -57,7 +57,9 @@ func runner(name string, changes series, fires ...string) story {
 	return story{name, map[string]series{"a": healthy.with(changes)}, fires}
 }
 
-func stories() []story { return slices.Concat(troubles(), excusedTroubles(), harmless(), endings(), purges()) }
+func stories() []story {
+	return slices.Concat(troubles(), excusedTroubles(), harmless(), endings(), purges())
+}
 
 var idle = series{written: "7x60", passed: "0x60"}
 

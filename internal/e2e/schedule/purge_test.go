@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -17,6 +19,8 @@ import (
 	"example.com/backfill/internal/testserver/seed"
 )
 
+const purge = "purge: { by: _id, before: 2024-01-01T00:00:00Z, archive: archive }\n"
+
 func purging(t *testing.T, name, pace string) *e2e.Job {
 	t.Helper()
 	job := e2e.NewJob(t, testserver.SharedMongo(t))
@@ -24,7 +28,7 @@ func purging(t *testing.T, name, pace string) *e2e.Job {
 	must(t, seed.Insert(t.Context(), job.Coll, documents, func(i int) bson.D {
 		return bson.D{{Key: "_id", Value: seed.ObjectID(seed.FirstDay, i)}}
 	}))
-	job.Write("purge: { by: _id, before: 2024-01-01T00:00:00Z, archive: archive }\n" + pace)
+	job.Write(purge + pace)
 	return job
 }
 
@@ -60,5 +64,15 @@ func TestAPurgesOutlookReachesTheMetricsAndThePageAndOneThatWaitsClaimsNothing(t
 	}
 	if view := e2e.Fetch[statuspage.View](runner, "/status.json"); !strings.Contains(view.Outlook, "outruns growth") {
 		t.Errorf("the page says %q", view.Outlook)
+	}
+	view := e2e.Fetch[statuspage.View](runner, "/status.json?job=later")
+	if slices.ContainsFunc(view.Hops, func(hop statuspage.Hop) bool { return hop.Holding }) {
+		t.Errorf("the page blames a hop for the window: %+v", view.Hops)
+	}
+
+	later.Write(purge + open())
+	runner.Signal(syscall.SIGHUP)
+	if ended := summaries(t, runner.Expect(0))[later.Path]; ended.Written != documents {
+		t.Errorf("in its new window the purge ended with %+v", ended)
 	}
 }

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"math"
 	"os"
 	"syscall"
 	"testing"
@@ -37,14 +38,16 @@ func TestAGuardPauseThatEndsAfterTheWindowHasShutIsFollowedByNoBatch(t *testing.
 
 	setClock("2026-03-07T03:10")
 	downstream.consumer.Resume()
-	var cleared int
+	clearSince := math.MaxInt
 	// Two more points of the chart, a second each, give a leak time to show.
 	testserver.Eventually(t, "the window to be the only hold, for a while", func() bool {
 		view := e2e.Fetch[statuspage.View](runner, "/status.json")
 		if holds := view.Status.Holds; len(holds) != 1 || holds[0].Guard != pipeline.WindowGuard || downstream.consumer.Committed() < maxLag {
-			cleared = len(view.Points)
+			clearSince = math.MaxInt
+			return false
 		}
-		return cleared > 0 && len(view.Points) > cleared+2 || view.Status.Changed > maxLag
+		clearSince = min(clearSince, len(view.Points))
+		return len(view.Points) > clearSince+2
 	})
 	wantMarked(t, job, maxLag)
 	if hold := job.AwaitHold(pipeline.WindowGuard); hold.Reason != "goes on Fri 13 Mar 22:00 CST, in 162h50m" {

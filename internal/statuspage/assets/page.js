@@ -7,6 +7,7 @@ const STALE_MS = 5000;
 const byId = (id) => document.getElementById(id);
 const count = (n) => Math.round(n).toLocaleString("en-US");
 const words = (guard) => guard.replaceAll("_", " ");
+const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 function element(tag, className, ...children) {
   const node = Object.assign(document.createElement(tag), { className });
@@ -65,7 +66,7 @@ function showProgress({ status, eta, outlook }) {
   Object.assign(byId("outlook"), {
     hidden: !outlook,
     className: { true: "ahead", false: "behind" }[status.purge?.outruns_growth] ?? "",
-    textContent: outlook ? `${outlook[0].toUpperCase()}${outlook.slice(1)}.` : "",
+    textContent: outlook ? `${capital(outlook)}.` : "",
   });
 
   const written = status.purge ? { Deleted: status.changed } : { Changed: status.changed, Mended: status.mended };
@@ -97,7 +98,7 @@ function showChain({ hops, status, now }) {
   byId("chain").replaceChildren(...hops.slice(0, -1).map((hop) => hopNode("li", hop)));
   byId("others").replaceChildren(...(others.gauges.length > 0 ? [hopNode("div", others)] : []));
   const holds = status.holds.map((hold) => element("li", "held",
-    element("strong", "", `Held by ${words(hold.guard)} for ${duration(new Date(now) - new Date(hold.since))}. `), hold.reason));
+    element("strong", "", `Held by ${words(hold.guard)} for ${duration(new Date(now) - new Date(hold.since))}. `), capital(hold.reason)));
   byId("holds").replaceChildren(...(holds.length > 0 ? holds : [element("li", "", "No guard is holding writes.")]));
 }
 
