@@ -97,8 +97,8 @@ func bulkBody(items []search.Item, version int64) []byte {
 }
 
 func (s *Sink) bulk(ctx context.Context, target index, body []byte) (search.Reply, error) {
-	// The server's own wait for a shard is a minute, long after the runner has given the write up.
-	path := s.path("/_bulk?timeout=3s&filter_path=error,items.*.status,items.*.error")
+	// By default a request waits a minute for a shard, which is as long as the server remembers a delete.
+	path := s.path("/_bulk?timeout=30s&filter_path=error,items.*.status,items.*.error")
 	if target.name != s.name {
 		path += "&require_alias=true"
 	}

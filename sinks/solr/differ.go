@@ -102,12 +102,12 @@ func (sc *schema) shows(held, want values) bool {
 	want = sc.asStored(want, held)
 	for name, list := range want {
 		f, known := sc.field(name)
-		if !known || f.returned() && !sc.copiedInto(name, want) && !slices.Equal(f.normal(held[name]), f.normal(list)) {
+		if !known || f.returned() && !sc.isCopyTarget(name, want) && !slices.Equal(f.normal(held[name]), f.normal(list)) {
 			return false
 		}
 	}
 	for name := range held {
-		if want[name] != nil || slices.Contains(ownFields, name) || sc.copiedInto(name, want) {
+		if want[name] != nil || slices.Contains(ownFields, name) || sc.isCopyTarget(name, want) {
 			continue
 		}
 		if f, _ := sc.field(name); f.Default == nil && f.returned() {

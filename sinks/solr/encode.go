@@ -1,6 +1,7 @@
 package solr
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"slices"
@@ -90,6 +91,9 @@ func appendValue(out []byte, value bson.RawValue) []byte {
 	text := search.AppendScalar(nil, value)
 	if text[0] == '"' { // not finite
 		return append(out, text...)
+	}
+	if value.Type == bson.TypeDouble { // so that a long field takes a whole one
+		text = bytes.TrimSuffix(text, []byte(".0"))
 	}
 	return search.AppendString(out, string(text))
 }

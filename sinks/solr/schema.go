@@ -57,9 +57,13 @@ func (sc *schema) field(name string) (field, bool) {
 	return field{}, false
 }
 
-// copiedInto reports whether a copy field fills name from one of doc's fields.
-func (sc *schema) copiedInto(name string, doc values) bool {
+// isCopyTarget reports whether a copy field has that very name, which a real-time read then leaves
+// out, or has a pattern that gives it for one of doc's fields.
+func (sc *schema) isCopyTarget(name string, doc values) bool {
 	for _, c := range sc.CopyFields {
+		if c.Dest == name {
+			return true
+		}
 		if _, ok := match(c.Dest, name); !ok {
 			continue
 		}
