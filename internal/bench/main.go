@@ -20,6 +20,9 @@ var rounds = flag.Int("rounds", 5, "times to run each contender")
 var races = []race{
 	dayRace("update", 200_000),
 	pacedRace(),
+	purgeRace("purge", 2_100_000, 1_600_000),
+	syncRace("sync", 350_000),
+	syncMemoryRace("sync-memory", 4000),
 	mysqlUpdateRace(),
 	mysqlPurgeRace("mysql-purge", false),
 	mysqlPurgeRace("mysql-purge-archive", true),
