@@ -46,8 +46,31 @@ func accessTo(server *jobfile.Search) sinks.Access {
 }
 
 func addIndex(work *Work, index sinks.Index, name string) destination {
-	work.Job.Task.Differ, work.Job.Holdings, work.Job.Finish = index, index, index.Flush
+	job := &work.Job
+	holdings := &listing{index: index}
+	job.Task.Differ, job.Holdings, job.Finish = index, holdings, index.Flush
+	job.Open = func(context.Context, pipeline.Checkpoint) error {
+		holdings.mayFlush = true
+		return nil
+	}
 	return destination{index, name}
+}
+
+// listing is a search index's ids. An index lists only what it has made visible, so a copy that
+// was written a moment ago, and whose document has gone since, would be missed without a flush.
+type listing struct {
+	index sinks.Index
+	// mayFlush is false in a command that writes nothing.
+	mayFlush bool
+}
+
+func (l *listing) Read(ctx context.Context, after pipeline.Position, limit pipeline.Limit) (pipeline.Page, error) {
+	if l.mayFlush && after == nil {
+		if err := l.index.Flush(ctx); err != nil {
+			return pipeline.Page{}, err
+		}
+	}
+	return l.index.Read(ctx, after, limit)
 }
 
 func addTopic(work *Work, topic *jobfile.Topic) (to destination, err error) {

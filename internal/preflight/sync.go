@@ -52,7 +52,8 @@ func MongoSecondary(ctx context.Context, coll *mongodb.Collection) error {
 	case mongodb.Standalone:
 		return errors.New("a standalone server has no secondary to read from; make it a replica set, " + fix)
 	case mongodb.Sharded:
-		if _, err := coll.OnSecondaries().Describe(ctx, coll.Database, coll.Name); err != nil {
+		probe := coll.ByID(mongodb.Doc("$limit", 1), mongodb.Doc("$project", mongodb.Doc("_id", 1)))
+		if _, err := coll.OnSecondaries().First(ctx, coll.Database, probe, new(struct{})); err != nil {
 			return fmt.Errorf("no secondary answers for %s (%s); bring one up on each shard, %s", coll, mongodb.Explain(err.Error()), fix)
 		}
 		return nil

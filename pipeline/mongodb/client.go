@@ -194,14 +194,19 @@ func (c *Client) Each(ctx context.Context, database string, command bson.D, visi
 	if seen := c.Seen(); !seen.IsZero() {
 		concern = append(concern, bson.E{Key: "afterClusterTime", Value: seen})
 	}
-	return c.List(ctx, database, append(command, bson.E{Key: "readConcern", Value: concern}), visit)
+	return c.iterate(ctx, c.readsFrom, database, append(command, bson.E{Key: "readConcern", Value: concern}), visit)
 }
 
-// List is Each for commands that take no read concern, such as listIndexes.
+// List is Each for commands that take no read concern, such as listIndexes. It asks the primary,
+// since a secondary would not wait to catch up.
 func (c *Client) List(ctx context.Context, database string, command bson.D, visit func(bson.Raw) bool) error {
+	return c.iterate(ctx, readpref.Primary(), database, command, visit)
+}
+
+func (c *Client) iterate(ctx context.Context, from *readpref.ReadPref, database string, command bson.D, visit func(bson.Raw) bool) error {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	cursor, err := c.Driver.Database(database).RunCommandCursor(ctx, command, options.RunCmd().SetReadPreference(c.readsFrom))
+	cursor, err := c.Driver.Database(database).RunCommandCursor(ctx, command, options.RunCmd().SetReadPreference(from))
 	if err != nil {
 		return Classify(err)
 	}
