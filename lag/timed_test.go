@@ -34,10 +34,12 @@ func (c *timedCDC) log(rows int64) {
 	}
 }
 
-func (c *timedCDC) write(t *testing.T, rows int) {
+// fill takes all the credit there is, in one write.
+func (c *timedCDC) fill(t *testing.T) {
 	t.Helper()
+	const rows = 100
 	wantGrant(t, c.monitor, rows, rows)
-	c.log(int64(rows))
+	c.log(rows)
 	pass(5 * time.Millisecond)
 	c.monitor.Release(rows, rows)
 }
@@ -108,7 +110,7 @@ func atBothPrecisions(t *testing.T, test func(*testing.T, *timedCDC)) {
 func TestTheLastWritesToAQuietTablePassOnlyWhenAllHaveArrived(t *testing.T) {
 	atBothPrecisions(t, func(t *testing.T, c *timedCDC) {
 		c.start(t)
-		c.write(t, 100)
+		c.fill(t)
 		c.advance(99, 99)
 		c.wantCredit(t, shut)
 		c.advance(1, 1)
@@ -121,7 +123,7 @@ func TestOlderEventsOfTheApplicationAreNotTakenForOurs(t *testing.T) {
 		c.start(t)
 		c.log(500)
 		pass(c.precision)
-		c.write(t, 100)
+		c.fill(t)
 		c.advance(500, 500)
 		c.wantCredit(t, shut)
 		c.advance(50, 50)
@@ -150,7 +152,7 @@ func TestBundledRowsCountUntilTheirRecordsAreConsumedAcrossARestart(t *testing.T
 	synctest.Test(t, func(t *testing.T) {
 		c := &timedCDC{precision: time.Second, rowsPerRecord: 10}
 		stop := c.start(t)
-		c.write(t, 100)
+		c.fill(t)
 		c.advance(4, 0)
 		c.advance(6, 0)
 		c.wantCredit(t, shut)
@@ -170,7 +172,7 @@ func TestBundledRowsThatArrivedBetweenRunsStillCount(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &timedCDC{precision: time.Second, rowsPerRecord: 10}
 		stop := c.start(t)
-		c.write(t, 100)
+		c.fill(t)
 		stop()
 		pass(time.Minute)
 		c.log(10)

@@ -35,8 +35,9 @@ func TestAWriteLiesBetweenEarliestAndHead(t *testing.T) {
 	}
 }
 
-func syncedAt(seconds int64) *Binlog {
-	return &Binlog{database: "shop", table: "orders", serverTime: time.Unix(seconds, 0), asked: time.Now(), answered: time.Now()}
+// syncedLog is on a server whose clock reads 2,000 s.
+func syncedLog() *Binlog {
+	return &Binlog{database: "shop", table: "orders", serverTime: time.Unix(2000, 0), asked: time.Now(), answered: time.Now()}
 }
 
 func TestEventsArePlacedByTheirTime(t *testing.T) {
@@ -57,12 +58,12 @@ func TestEventsArePlacedByTheirTime(t *testing.T) {
 		"Canal's DDL": {`{"data":null,"database":"shop","es":1500000,"isDdl":true,"table":"orders","type":"ALTER"}`,
 			lag.Event{Position: 1500_000_000, Bundle: true}},
 	} {
-		if got, ok := syncedAt(2000).ParseEvent([]byte(c.payload)); !ok || got != c.want {
+		if got, ok := syncedLog().ParseEvent([]byte(c.payload)); !ok || got != c.want {
 			t.Errorf("%s: got %+v, %t; want %+v", name, got, ok, c.want)
 		}
 	}
 	for _, stranger := range []string{`{"id":1,"table":"7","es":1500000}`, `{"op":"u","source":{"ts_ms":1500000,"ord":1}}`, `Struct{op=u}`} {
-		if got, ok := syncedAt(2000).ParseEvent([]byte(stranger)); ok {
+		if got, ok := syncedLog().ParseEvent([]byte(stranger)); ok {
 			t.Errorf("%s was read as %+v", stranger, got)
 		}
 	}
@@ -74,11 +75,11 @@ func TestStoredOffsetsArePlacedByTheirSecond(t *testing.T) {
 		`{"ts_sec":1500,"file":"binlog.000002","pos":840,"snapshot":"INITIAL"}`: 0,
 		`{"file":"binlog.000002","pos":840}`:                                    0,
 	} {
-		if got, ok := syncedAt(2000).ParseOffset([]byte(offset)); !ok || got != want {
+		if got, ok := syncedLog().ParseOffset([]byte(offset)); !ok || got != want {
 			t.Errorf("%s: got %d, %t; want %d", offset, got, ok, want)
 		}
 	}
-	if _, ok := syncedAt(2000).ParseOffset([]byte(`{"sec":1500,"ord":1}`)); ok {
+	if _, ok := syncedLog().ParseOffset([]byte(`{"sec":1500,"ord":1}`)); ok {
 		t.Error("the offset of a MongoDB connector was read")
 	}
 }
