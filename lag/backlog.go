@@ -22,7 +22,8 @@ type backlog struct {
 	topic  string
 	maxLag int64
 	// weight is the most events that one change can make, and what it counts for until it arrives.
-	weight int64
+	weight  int64
+	sharers int64
 	account
 
 	log     ChangeLog // nil: the connector has no position
@@ -147,10 +148,12 @@ func (b *backlog) worst() consumer {
 	return worst
 }
 
-func (b *backlog) free() int64 { return b.maxLag - b.worst().lag - b.awaited() }
+func (b *backlog) free() int64 {
+	return min(b.allowance(), b.maxLag-b.othersMayHave()-b.worst().lag) - b.awaited()
+}
 
 // margin is the credit that is worth ending a hold for.
-func (b *backlog) margin() int64 { return max(b.maxLag/10, b.weight) }
+func (b *backlog) margin() int64 { return max(b.allowance()/10, b.weight) }
 
 // noteCredit begins or ends a shortage after the free credit has changed.
 func (b *backlog) noteCredit(now time.Time) {

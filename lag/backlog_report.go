@@ -1,6 +1,7 @@
 package lag
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -19,7 +20,7 @@ const (
 
 func (b *backlog) judge(now time.Time) (readings []Reading, findings []finding) {
 	total := Reading{
-		Guard: GuardBacklog, Subject: b.topic, Unit: Events, At: b.at, Err: b.err,
+		Guard: GuardBacklog, Subject: b.topic, Unit: Events, At: b.at, Err: cmp.Or(b.err, b.whyUnshareable()),
 		Value: float64(b.size()), Limit: float64(b.maxLag),
 	}
 	total.Err = total.blindness(now)
@@ -50,7 +51,7 @@ func (b *backlog) judge(now time.Time) (readings []Reading, findings []finding) 
 // size is the backlog to show. Credit counts a batch as on its way until all of it has arrived,
 // so for a moment its first events count twice; that alone must not read as passing the limit.
 func (b *backlog) size() int64 {
-	return min(b.maxLag-b.free(), max(b.maxLag, b.worst().lag+b.unarrived()))
+	return min(b.worst().lag+b.awaited(), max(b.maxLag, b.worst().lag+b.unarrived()))
 }
 
 // shortage explains a want of credit.
@@ -71,7 +72,7 @@ func (b *backlog) shortage(now time.Time) finding {
 	if unarrived > 0 {
 		f.reason += fmt.Sprintf(", and %s of ours are on their way to the topic", humanize.Comma(unarrived))
 	}
-	f.reason += "."
+	f.reason += "." + b.shareInWords()
 	if waiting := now.Sub(worst.waitingSince); waiting >= stalledAfter {
 		f.cause = causeStalledGroup
 		f.reason += fmt.Sprintf(" The group has stopped committing: nothing for %s. Check that its consumers are running.",

@@ -18,6 +18,8 @@ type Config struct {
 	MaxRate float64 // changes a second; 0: no limit
 	// EventsPerChange is 2 for deletes, each of which a tombstone may follow. 0 means 1.
 	EventsPerChange int64
+	// Sharers is how many runners share MaxRate and Kafka's MaxLag. 0 means 1.
+	Sharers int
 
 	Kafka *KafkaConfig // nil: no credit is kept
 	// Connector and the next two count only beside Kafka.
@@ -105,7 +107,7 @@ func New(cfg Config) *Monitor {
 		m.topic = newTopicReader(*k, m.log)
 		m.watchBacklog(k.Topic, k.MaxLag, m.topic.read)
 		m.backlog.log, m.backlog.mayDrop = cfg.ChangeLog, k.MayDropEvents
-		m.backlog.weight = max(cfg.EventsPerChange, 1)
+		m.backlog.weight, m.backlog.sharers = max(cfg.EventsPerChange, 1), int64(cfg.Sharers)
 		if cfg.Connector != nil {
 			m.watchConnector(*cfg.Connector)
 		}
@@ -123,7 +125,7 @@ func New(cfg Config) *Monitor {
 		}
 	}
 	if cfg.MaxRate > 0 {
-		m.pacer = newPacer(cfg.MaxRate, time.Now())
+		m.pacer = newPacer(cfg.MaxRate/float64(max(cfg.Sharers, 1)), time.Now())
 	}
 	return m
 }

@@ -53,6 +53,9 @@ func (m *Monitor) preflightKafka(ctx context.Context) (warnings []string, err er
 	if m.backlog.maxLag < 1 {
 		return nil, fmt.Errorf("guards.kafka.max_lag is %d, which allows no write; set it to 1 or more", m.backlog.maxLag)
 	}
+	if err := m.backlog.checkShare(); err != nil {
+		return nil, err
+	}
 	first, err := m.settledOffsets(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("guard kafka: %w", err)

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"math"
 	"slices"
 )
 
@@ -68,18 +67,53 @@ func (r *Runner) amend(ctx context.Context, entry Entry, landed func(i int) bool
 	return len(entry.Changes), r.putEntry(ctx, entry)
 }
 
-// settle finds out what an earlier runner wrote after its last checkpoint, and charges that to
-// the ledger. Its lease has expired, so nothing more of it can land.
-func (r *Runner) settle(ctx context.Context) error {
+// settle finds out what earlier runners wrote after their last checkpoints, and charges that to
+// the ledger. Their leases have expired, so nothing more of theirs can land. It gathers parts, if
+// there are any, and numbers this runner's entries by epoch.
+func (r *Runner) settle(ctx context.Context, epoch int64, parts []Checkpoint) error {
 	checkpoint := r.Snapshot().Checkpoint
+	landed, err := r.countUnsettled(ctx, &checkpoint)
+	landedByPart := make([]int, len(parts))
+	for i := 0; i < len(parts) && err == nil; i++ {
+		landedByPart[i], err = r.countUnsettled(ctx, &parts[i])
+	}
+	if err != nil {
+		return err
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	err = r.cfg.Ledger.Restore(checkpoint.Account.Ledger, landed)
+	for i := 0; i < len(parts) && err == nil; i++ {
+		err = r.cfg.Ledger.Join(parts[i].Account.Ledger, landedByPart[i])
+	}
+	if err != nil {
+		return err
+	}
+	if parts != nil {
+		checkpoint.gather(parts)
+	}
+	checkpoint.Account = Account{Next: EntryID(epoch << entryBits), Discard: checkpoint.Account.Discard}
+	r.checkpoint, r.settled = checkpoint, true
+	r.prunedTo, r.prunable = 0, checkpoint.Unjournalled > 0 || checkpoint.Undoing
+	if r.crowd != nil {
+		// Earlier entries may be those of parts that have yet to settle them.
+		r.prunedTo = checkpoint.Account.Next
+	}
+	return nil
+}
+
+// countUnsettled audits the entries that a checkpoint's account does not cover, books their changes
+// in it, and returns the number of those.
+func (r *Runner) countUnsettled(ctx context.Context, checkpoint *Checkpoint) (total int, err error) {
 	account := checkpoint.Account
-	total := 0
 	// A change that a later one built on did land, whatever the document shows now.
 	builtOn := map[Key]bool{}
-	for id := EntryID(math.MaxInt64); checkpoint.Started(); {
+	// An account is saved before its first entry, so all of them are in the epoch of its Next.
+	for id := (account.Next>>entryBits + 1) << entryBits; checkpoint.Started() && account.Next != 0; {
 		entry, err := r.entryBefore(ctx, id)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		if id = entry.ID; id == 0 || id < account.oldestUncovered() {
 			break
@@ -89,7 +123,7 @@ func (r *Runner) settle(ctx context.Context) error {
 		}
 		fates, err := r.audit(ctx, entry)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		landed, err := r.amend(ctx, entry, func(i int) bool {
 			key := entry.Changes[i].Key
@@ -97,21 +131,12 @@ func (r *Runner) settle(ctx context.Context) error {
 			return builtOn[key]
 		})
 		if err != nil {
-			return err
+			return 0, err
 		}
 		checkpoint.countChanges(entry, landed)
 		total += landed
 	}
-
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if err := r.cfg.Ledger.Restore(account.Ledger, total); err != nil {
-		return err
-	}
-	checkpoint.Account = Account{Next: EntryID(r.lease.epoch << entryBits), Discard: account.Discard}
-	r.checkpoint, r.settled = checkpoint, true
-	r.prunedTo, r.prunable = 0, checkpoint.Unjournalled > 0 || checkpoint.Undoing
-	return nil
+	return total, nil
 }
 
 // prune deletes the entries that only served a crash, once a saved ledger covers them.

@@ -130,6 +130,9 @@ func (r *Runner) scanAndCatchUp(ctx context.Context, job Job) error {
 func (r *Runner) round(ctx context.Context, job Job, scanned bool) (finished bool, err error) {
 	// Taken first, so that the feed passes our writes to these keys while it still leaves them out.
 	through := r.cursor(PhaseScan).Position
+	if scanned {
+		r.update((*Checkpoint).spareRecheck)
+	}
 	began, begun := time.Now(), r.cursor(PhaseRecheck).Position != nil
 	if err := r.advanceFeed(ctx, job); err != nil {
 		return false, err
@@ -147,6 +150,19 @@ func (r *Runner) round(ctx context.Context, job Job, scanned bool) (finished boo
 	}
 	err = r.run(ctx, pass{phase: PhaseRecheck, source: source, task: job.Task})
 	return !recheck.cut, err
+}
+
+// sparseShare is how many keys can be rechecked for the cost of reading back one of our own writes.
+const sparseShare = 20
+
+// spareRecheck leaves a finished scan that wrote little to the feed alone, if that has stood
+// untouched since before the scan. Invariant 2 then holds for every key.
+func (c *Checkpoint) spareRecheck() {
+	scan, feed := c.Cursors[PhaseScan], c.Cursors[PhaseCatchUp]
+	untouched := feed.Position != nil && feed.AsOf.Equal(c.StartedAt) && c.Cursors[PhaseRecheck].Position == nil
+	if untouched && scan.Changed*sparseShare <= scan.Examined {
+		c.moveCursor(PhaseRecheck, func(cursor *Cursor) { cursor.Position = c.RecheckEnd })
+	}
 }
 
 func (r *Runner) advanceFeed(ctx context.Context, job Job) error {

@@ -22,6 +22,7 @@ const (
 	PhaseRetry   Phase = "retry"
 	PhaseFollow  Phase = "follow"
 	PhaseRepair  Phase = "repair"
+	PhaseSplit   Phase = "split"
 	PhaseSweep   Phase = "sweep"
 	PhaseDrain   Phase = "drain"
 	PhaseUndo    Phase = "undo"
@@ -88,9 +89,13 @@ type Checkpoint struct {
 	// End is where the scan stops, so that it ends however fast the application inserts.
 	End Position `json:"end,omitempty"`
 	// RecheckEnd was the last key when catch-up last took a new position in the feed.
-	RecheckEnd Position         `json:"recheck_end,omitempty"`
-	Total      int64            `json:"total"`
-	Cursors    map[Phase]Cursor `json:"cursors,omitempty"`
+	RecheckEnd Position `json:"recheck_end,omitempty"`
+	// Split is set while the scan is divided. PartOf is its Epoch, in a part's own checkpoint.
+	Split  *Split `json:"split,omitempty"`
+	PartOf int64  `json:"part_of,omitempty"`
+
+	Total   int64            `json:"total"`
+	Cursors map[Phase]Cursor `json:"cursors,omitempty"`
 	// Filled says that the scan and, with catch-up, the recheck have reached their ends.
 	Filled bool `json:"filled,omitempty"`
 	// Gap says that a copy has missed changes, and has yet to be compared.

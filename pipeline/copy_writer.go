@@ -49,7 +49,7 @@ func (w *writer) writeCopies(ctx context.Context, b *batch, changes []Change, gr
 		again[finding.Key] = true
 	}
 	b.changes = append(slices.DeleteFunc(changes, func(change Change) bool { return !again[change.Key] }), b.changes...)
-	w.writeSizer.failed()
+	w.slowDown()
 	return made, Transient(errors.New("the destination is overloaded: " + result.Again[0].Reason))
 }
 

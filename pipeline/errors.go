@@ -9,7 +9,8 @@ var (
 	// ErrMaxDocs ends a run that has changed Config.MaxDocs documents and has more to change.
 	ErrMaxDocs = errors.New("reached the limit on documents for this run")
 	// ErrHeld means that another live process has the job's lease.
-	ErrHeld = errors.New("another process holds this job")
+	ErrHeld      = errors.New("another process holds this job")
+	errTakenOver = fmt.Errorf("%w: it took over when this one's lease ran out", ErrHeld)
 	// ErrPositionLost is a feed's answer to a position that it no longer has.
 	ErrPositionLost = errors.New("the change stream's position is no longer in the log")
 )

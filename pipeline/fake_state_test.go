@@ -179,3 +179,9 @@ func (g gate) Restore(ledger []byte, landed int) error {
 	g.with(func() { g.charged = charged + landed })
 	return err
 }
+
+func (g gate) Join(ledger []byte, landed int) error {
+	joined, _ := strconv.Atoi(string(ledger))
+	g.with(func() { g.charged += joined + landed })
+	return nil
+}

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -20,13 +21,17 @@ type flow struct {
 	ordered bool
 	// compares leaves out the changes that the task's Differ finds made.
 	compares bool
-	workers  int
+	pace     Pace
+	crew     *crew
 	schedule Schedule
 	sizer    *sizer
 	retrier  *retrier
 	// consume finishes a batch, and advance books it once all before it are finished too.
 	consume func(context.Context, *batch) error
 	advance func(progress)
+
+	// idle says that the last page that was judged needed nothing more.
+	idle atomic.Bool
 }
 
 func (f *flow) run(ctx context.Context) error {
@@ -34,13 +39,14 @@ func (f *flow) run(ctx context.Context) error {
 	mark := newWatermark(f.advance)
 	room := semaphore.NewWeighted(flowBytes)
 	// Batches are judged side by side while they wait here, and leave in the order they were read.
-	queue := make(chan *batch, f.workers)
+	queue := make(chan *batch, f.crew.busy)
 
 	group.Go(func() error {
 		defer close(queue)
 		return f.read(ctx, room, func(b *batch) error {
 			group.Go(func() (err error) {
 				if err = f.judgeSome(ctx, b); err == nil {
+					f.idle.Store(len(b.changes) == 0 && !b.unjudged())
 					close(b.judged)
 				}
 				return err
@@ -48,19 +54,23 @@ func (f *flow) run(ctx context.Context) error {
 			return send(ctx, queue, b)
 		})
 	})
-	consumers := f.workers
+	consumers := f.crew.most
 	if f.task.InOrder {
 		consumers = 1
 	}
-	for range consumers {
+	// The first consumer is always wanted, so the queue is empty once it has ended.
+	drained := make(chan struct{})
+	for worker := range consumers {
 		group.Go(func() error {
-			for b := range queue {
-				select {
-				case <-b.judged:
-				case <-ctx.Done():
-					return context.Cause(ctx)
+			if worker == 0 {
+				defer close(drained)
+			}
+			for f.crew.await(ctx, worker, drained) {
+				b, more := <-queue
+				if !more {
+					break
 				}
-				if err := f.consume(ctx, b); err != nil {
+				if err := f.finish(ctx, b); err != nil {
 					return err
 				}
 				mark.finish(b.serial, b.progress)
@@ -72,6 +82,15 @@ func (f *flow) run(ctx context.Context) error {
 		})
 	}
 	return group.Wait()
+}
+
+func (f *flow) finish(ctx context.Context, b *batch) error {
+	select {
+	case <-b.judged:
+		return f.consume(ctx, b)
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 func (f *flow) read(ctx context.Context, room *semaphore.Weighted, out func(*batch) error) error {
@@ -110,8 +129,11 @@ func (f *flow) read(ctx context.Context, room *semaphore.Weighted, out func(*bat
 
 func (f *flow) readPage(ctx context.Context, after Position) (page Page, bytes int, err error) {
 	err = f.retrier.do(ctx, "reading", func() error {
-		began := time.Now()
-		if page, err = f.source.Read(ctx, after, Limit{Keys: f.sizer.size(), Bytes: batchBytes}); err != nil {
+		began, limit := time.Now(), Limit{Keys: f.sizer.size(), Bytes: batchBytes}
+		if !f.idle.Load() {
+			limit.Keys = min(limit.Keys, f.pace.batchSize())
+		}
+		if page, err = f.source.Read(ctx, after, limit); err != nil {
 			f.sizer.failed()
 			return err
 		}

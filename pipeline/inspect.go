@@ -58,14 +58,14 @@ func (keys keySource) Read(context.Context, Position, Limit) (Page, error) {
 }
 
 func inspect(ctx context.Context, p pass, pace Pace, retrier *retrier, visit func(Sighting) error) error {
-	pace = pace.withDefaults()
 	f := &flow{
 		source:   p.source,
 		task:     p.task,
 		compares: p.compares,
 		schedule: always{},
-		workers:  pace.Workers,
-		sizer:    newSizer(pace.BatchSize, readTarget),
+		pace:     pace,
+		crew:     newCrew(pace, 0),
+		sizer:    newSizer(pace.pageSize(), readTarget),
 		retrier:  retrier,
 		advance:  func(progress) {},
 	}

@@ -21,6 +21,8 @@ type Job struct {
 	// Scanner is nil in a job that has only Steps.
 	Scanner Scanner
 	Task    Task
+	// Splitter is nil in a job that cannot be run in parts.
+	Splitter Splitter
 	// CatchUp mends what the application writes behind the scan: through Feed, or if that is
 	// nil by a second scan.
 	CatchUp bool

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,6 +24,8 @@ type tenure struct {
 	renewals chan struct{}
 	// roundTrip is how long that renewal took: the cost of a durable write of any size.
 	roundTrip time.Duration
+	// wire is the least that one has taken, and so the part that is distance and not load.
+	wire time.Duration
 	// doubtUntil is when the last write that got no answer can no longer land.
 	doubtUntil time.Time
 }
@@ -38,6 +41,7 @@ func (t *tenure) renewed(lease Lease, sentAt time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.lease, t.sentAt, t.roundTrip = lease, sentAt, time.Since(sentAt)
+	t.wire = min(cmp.Or(t.wire, t.roundTrip), t.roundTrip)
 	close(t.renewals)
 	t.renewals = make(chan struct{})
 }
@@ -47,6 +51,12 @@ func (t *tenure) beyondRoundTrip(took time.Duration) time.Duration {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return max(0, took-t.roundTrip)
+}
+
+func (t *tenure) distance() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.wire
 }
 
 // state gives the fence for a write sent now, or a channel that closes when that may have changed.
@@ -118,27 +128,29 @@ func (t *tenure) status() (savedAt time.Time, holds []Hold) {
 }
 
 // acquire takes the lease. It waits out a holder that has stopped renewing, and refuses a live one.
-func (r *Runner) acquire(ctx context.Context) (*tenure, error) {
+func (r *Runner) acquire(ctx context.Context, store Store) (*tenure, error) {
 	var last Lease
 	for renewals := 0; ; {
 		sentAt := time.Now()
 		lease, err := retrying(ctx, r.retrier, "taking the lease", func(ctx context.Context) (Lease, error) {
-			return r.cfg.Store.Acquire(ctx, r.cfg.Owner, r.cfg.Lease)
+			return store.Acquire(ctx, r.cfg.Owner, r.cfg.Lease)
 		})
 		if !errors.Is(err, ErrHeld) {
 			return newTenure(lease, r.cfg.Lease, sentAt), err
 		}
-		if lease, err = retrying(ctx, r.retrier, "reading the lease", r.cfg.Store.Load); err != nil {
+		if lease, err = retrying(ctx, r.retrier, "reading the lease", store.Load); err != nil {
 			return nil, err
 		}
 		checkpoint, err := ParseCheckpoint(lease.Checkpoint)
 		switch {
 		case err != nil:
 			return nil, err
+		case checkpoint.Phase == PhaseSplit:
+			// Parts take the job's lease in turn, and not for long.
 		case last.Epoch == 0:
 			r.cfg.Log.Info("the job has a lease; waiting to see whether its holder is alive",
 				"holder", lease.Owner, "expires_in", lease.ExpiresAt.Sub(lease.Now).Round(time.Second))
-		case lease.ExpiresAt.After(last.ExpiresAt) && checkpoint.State == StateRunning:
+		case lease.Epoch == last.Epoch && lease.ExpiresAt.After(last.ExpiresAt) && checkpoint.State == StateRunning:
 			// One renewal may have been on its way when its sender died.
 			if renewals++; renewals > 1 {
 				return nil, fmt.Errorf("%w: %s; stop it first, or watch it with `backfill status`", ErrHeld, lease.Owner)

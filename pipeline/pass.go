@@ -26,8 +26,9 @@ func (r *Runner) run(ctx context.Context, p pass) error {
 		from:     r.cursor(p.phase).Position,
 		task:     p.task,
 		ordered:  p.ordered,
-		workers:  r.cfg.Pace.Workers,
-		sizer:    newSizer(r.cfg.Pace.BatchSize, readTarget),
+		pace:     r.cfg.Pace,
+		crew:     r.crew,
+		sizer:    newSizer(r.cfg.Pace.pageSize(), readTarget),
 		retrier:  r.retrier,
 		advance:  func(done progress) { r.advance(p.phase, done) },
 	}

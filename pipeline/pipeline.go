@@ -224,6 +224,8 @@ type Ledger interface {
 	Ledger() []byte
 	// Restore takes a saved ledger, and the number of changes made that it does not cover.
 	Restore(ledger []byte, landed int) error
+	// Join adds a part's to the restored one.
+	Join(ledger []byte, landed int) error
 }
 
 // The reasons for a Hold that are not a gate's.

@@ -19,18 +19,20 @@ const (
 
 // Pace bounds a pass. Zero values take the defaults.
 type Pace struct {
-	// BatchSize is a ceiling; batches size themselves below it.
-	BatchSize int
-	Workers   int
+	// These are ceilings; batches and workers size themselves below them.
+	BatchSize, Workers int
 }
 
-func (p Pace) withDefaults() Pace {
-	return Pace{BatchSize: cmp.Or(p.BatchSize, defaultBatchSize), Workers: cmp.Or(p.Workers, defaultWorkers)}
-}
+func (p Pace) batchSize() int { return cmp.Or(p.BatchSize, defaultBatchSize) }
+
+// pageSize bounds a read where there is nothing to write, and so little but round trips to pay.
+func (p Pace) pageSize() int { return cmp.Or(p.BatchSize, 8*defaultBatchSize) }
 
 // Config is what a Runner needs, whatever it is asked to do.
 type Config struct {
-	Store   Store
+	Store Store
+	// Parts gives the store of each part, from 1. It may be nil for a job that is never split.
+	Parts   func(index int) Store
 	Journal Journal
 	Rejects Rejects
 	// Skips, if set, keeps the skipped documents of a Once task, which no later scan could find.
@@ -61,18 +63,20 @@ type Config struct {
 	MaxRejects float64
 }
 
-// Runner does one thing to a job under its lease: Run, Repair, Undo or Reset.
+// Runner does one thing to a job under its lease: Run, RunPart, Repair, Undo or Reset.
 type Runner struct {
 	cfg        Config
 	retrier    *retrier
 	quota      *quota
 	writeSizer *sizer
+	crew       *crew
 	// saving is held for the length of a save, and counting for that of a count of the rejects.
 	saving, counting chan struct{}
 	serial           int64
 
 	mu         sync.Mutex
 	lease      *tenure
+	crowd      *crowd // nil unless this runner is a part
 	checkpoint Checkpoint
 	// settled is false while the checkpoint's account is still an earlier runner's.
 	settled      bool
@@ -88,13 +92,15 @@ type Runner struct {
 
 // NewRunner connects to nothing.
 func NewRunner(cfg Config) *Runner {
-	cfg.Pace, cfg.Schedule = cfg.Pace.withDefaults(), cmp.Or(cfg.Schedule, Schedule(always{}))
+	cfg.Schedule = cmp.Or(cfg.Schedule, Schedule(always{}))
+	// A tenth of the time that a write is allowed, so that a slower moment is no failure.
+	writeTarget := cfg.Lease / 30
 	r := &Runner{
-		cfg:     cfg,
-		retrier: newRetrier(cfg.Log),
-		quota:   newQuota(cfg.MaxDocs),
-		// A tenth of the time that a write is allowed, so that a slower moment is no failure.
-		writeSizer: newSizer(cfg.Pace.BatchSize, cfg.Lease/30),
+		cfg:        cfg,
+		retrier:    newRetrier(cfg.Log),
+		quota:      newQuota(cfg.MaxDocs),
+		writeSizer: newSizer(cfg.Pace.batchSize(), writeTarget),
+		crew:       newCrew(cfg.Pace, writeTarget),
 		saving:     make(chan struct{}, 1),
 		counting:   make(chan struct{}, 1),
 	}
@@ -113,6 +119,8 @@ type Snapshot struct {
 	Written int64
 	// StillWriting says that the application was still leaving documents to mend at the end.
 	StillWriting bool
+	// Parts is set by Overall.
+	Parts []PartStatus
 }
 
 // Snapshot may be called at any time, from any goroutine.
@@ -156,7 +164,12 @@ func (r *Runner) update(change func(*Checkpoint)) {
 // hold runs work under the lease, if allowed accepts the stored checkpoint. work returns the
 // state to leave the job in.
 func (r *Runner) hold(ctx context.Context, allowed func(Checkpoint) error, work func(context.Context) (State, error)) error {
-	lease, err := r.acquire(ctx)
+	return r.holdAfter(ctx, allowed, r.prepare, work)
+}
+
+// holdAfter is hold with another way to prepare.
+func (r *Runner) holdAfter(ctx context.Context, allowed func(Checkpoint) error, prepare func(context.Context) error, work func(context.Context) (State, error)) error {
+	lease, err := r.acquire(ctx, r.cfg.Store)
 	if err != nil {
 		return err
 	}
@@ -181,7 +194,7 @@ func (r *Runner) hold(ctx context.Context, allowed func(Checkpoint) error, work 
 	heart.Go(func() { stop(r.heartbeat(beating)) })
 
 	var state State
-	if err = r.prepare(working); err == nil {
+	if err = prepare(working); err == nil {
 		state, err = work(working)
 		if r.cfg.Afterwards != nil {
 			err = cmp.Or(r.cfg.Afterwards(working, r, err), err)
@@ -194,7 +207,15 @@ func (r *Runner) hold(ctx context.Context, allowed func(Checkpoint) error, work 
 
 // prepare settles the past and saves the ledger's baseline, which must precede the first write.
 func (r *Runner) prepare(ctx context.Context) error {
-	if err := r.settle(ctx); err != nil {
+	if r.Snapshot().Phase == PhaseSplit {
+		// Or those who wait for the lease would take this runner for a part, and wait on.
+		r.Enter(PhaseScan)
+	}
+	parts, err := r.dismissParts(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.settle(ctx, r.lease.epoch, parts); err != nil {
 		return err
 	}
 	if err := r.discard(ctx); err != nil {
@@ -207,14 +228,14 @@ func (r *Runner) prepare(ctx context.Context) error {
 }
 
 func (r *Runner) release(ctx context.Context, state State, cause error) error {
-	if errors.Is(cause, ErrHeld) {
+	if errors.Is(cause, errTakenOver) {
 		return cause
 	}
 	r.update(func(c *Checkpoint) {
 		switch {
 		case cause == nil:
 			c.State, c.Detail = state, ""
-		case errors.Is(cause, ErrMaxDocs) || errors.Is(cause, context.Cause(ctx)):
+		case errors.Is(cause, ErrMaxDocs) || errors.Is(cause, ErrHeld) || errors.Is(cause, context.Cause(ctx)):
 			c.State, c.Detail = StateStopped, cause.Error()
 		default:
 			c.State, c.Detail = StateFailed, cause.Error()
@@ -279,7 +300,7 @@ func (r *Runner) save(ctx context.Context, ttl time.Duration) error {
 	r.serial++
 	lease, err := r.cfg.Store.Save(ctx, r.lease.epoch, r.serial, data, ttl)
 	if errors.Is(err, ErrHeld) {
-		return fmt.Errorf("%w: it took over when this one's lease ran out", ErrHeld)
+		return errTakenOver
 	}
 	if err != nil {
 		return err

@@ -173,15 +173,21 @@ func (w *writer) sendOnce(ctx context.Context, changes []Change) (result Result,
 		return err
 	})
 	if err != nil {
-		w.writeSizer.failed()
+		w.slowDown()
 		return result, err
 	}
 	took := time.Since(began)
+	w.crew.observe(len(changes), len(changes) >= w.writeSizer.size()/2, took, w.lease.distance())
 	w.writeSizer.observe(len(changes), 0, w.lease.beyondRoundTrip(took))
 	if w.cfg.OnWrite != nil {
 		w.cfg.OnWrite(took)
 	}
 	return result, nil
+}
+
+func (w *writer) slowDown() {
+	w.writeSizer.failed()
+	w.crew.failed()
 }
 
 // sortOut follows a write that may have missed some documents. It corrects the journal, queues

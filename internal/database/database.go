@@ -30,6 +30,8 @@ type Journal interface {
 // Options are what the program adds to a job file.
 type Options struct {
 	Purpose Purpose
+	// Parts is how many runners share the job; 0 for one that has it alone.
+	Parts   int
 	Funcs   []transform.Func
 	OnIndex func(index.Outcome)
 	Log     *slog.Logger
@@ -38,7 +40,9 @@ type Options struct {
 // Database is a connection, with the parts that work even if the job's collection is gone.
 // Its Journal and Auditor are those of the run that the checkpoint records.
 type Database struct {
-	Store   Store
+	Store Store
+	// Parts is nil on a database whose jobs cannot be split.
+	Parts   func(index int) pipeline.Store
 	Journal Journal
 	Rejects pipeline.Rejects
 	Skips   pipeline.Rejects

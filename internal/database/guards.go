@@ -28,7 +28,7 @@ func (i intent) fitDatabaseDisk(probe lag.Probe) lag.Probe {
 // withJobGuards adds the guards that are the same on every database to a database's own.
 func (i intent) withJobGuards(config lag.Config) lag.Config {
 	guards := i.job.Guards
-	config.MaxRate, config.Log = i.job.Pace.MaxRate, i.opts.Log
+	config.MaxRate, config.Sharers, config.Log = i.job.Pace.MaxRate, i.opts.Parts, i.opts.Log
 	if k := guards.Kafka; k != nil {
 		config.Kafka = &lag.KafkaConfig{Brokers: k.Brokers, Topic: k.Topic, Groups: k.Groups, MaxLag: k.MaxLag, MinFreeDisk: lag.Floor(k.MinFreeDisk),
 			MayDropEvents: !k.ExpectEvents}

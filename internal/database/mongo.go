@@ -56,6 +56,7 @@ func connectMongo(ctx context.Context, job *jobfile.Job, opts Options) (*Databas
 	}
 	return &Database{
 		Store:       state,
+		Parts:       state.Part,
 		Journal:     m.journal,
 		Rejects:     state.Rejects(),
 		Skips:       state.Skips(),
@@ -154,7 +155,7 @@ func (m *mongoDatabase) addUpdate(work *Work) func(context.Context) preflight.Re
 	query := transformer.Query()
 	scanner := source.NewScanner(m.coll, query)
 
-	work.Job.Scanner, work.Job.CatchUp, work.Job.Follow = scanner, update.CatchUp, update.Follow
+	work.Job.Scanner, work.Job.Splitter, work.Job.CatchUp, work.Job.Follow = scanner, scanner, update.CatchUp, update.Follow
 	work.Job.Task = pipeline.Task{Loader: scanner, Transformer: transformer, Sink: sink.NewSink(m.coll, filter),
 		Undoable: update.Journal, Once: update.Marker != ""}
 	if update.CatchUp && m.client.Topology != mongodb.Standalone {

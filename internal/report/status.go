@@ -16,10 +16,9 @@ import (
 
 // States beyond those that a runner stores.
 const (
-	StateNew  pipeline.State = "new"
+	StateNew                 = pipeline.StateNew
+	StateDead                = pipeline.StateDead
 	StateHeld pipeline.State = "held"
-	// StateDead is a job whose runner stopped saving without saying why.
-	StateDead pipeline.State = "dead"
 	// StateRefused is a command that ended before it had the job.
 	StateRefused pipeline.State = "refused"
 )
@@ -54,6 +53,8 @@ type Status struct {
 
 	Holds []pipeline.Hold `json:"holds"`
 
+	// Parts is empty unless the job is split. The caller sets it.
+	Parts []pipeline.PartStatus `json:"parts,omitempty"`
 	// Purge is nil for other jobs. The caller sets it, since it depends on the job's windows.
 	Purge *purge.Outlook `json:"purge,omitempty"`
 
@@ -237,8 +238,22 @@ func (s Stored) writeJournal(t *table) {
 	}
 }
 
+func partInWords(part pipeline.PartStatus) string {
+	if part.State == StateNew {
+		return "not started"
+	}
+	words := fmt.Sprintf("%s; %s scanned, %s changed; %s", part.State, Count(part.Scanned), Count(part.Changed), part.Owner)
+	if part.State == pipeline.StateFailed {
+		words += ": " + part.Detail
+	}
+	return words
+}
+
 func (s Status) stateInWords() string {
 	words := []string{string(s.State)}
+	if s.State == pipeline.StateComplete && len(s.Parts) > 0 {
+		return "this part is complete; the last to end finishes the job"
+	}
 	if s.Phase != "" && s.State != pipeline.StateComplete {
 		words[0] += ", in " + string(s.Phase)
 	}
@@ -263,6 +278,9 @@ func (s Status) writeCounts(t *table) {
 	}
 	if s.undo || s.Total > 0 || s.Mended > 0 {
 		t.row("Documents", "%s", s.Tally())
+	}
+	for _, part := range s.Parts {
+		t.row("Part "+pipeline.Part{Index: part.Index, Count: len(s.Parts)}.String(), "%s", partInWords(part))
 	}
 	if s.Purge != nil {
 		t.row("Cutoff", "%s", s.Purge.Cutoff.UTC().Format(time.RFC3339))

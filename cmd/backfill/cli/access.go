@@ -9,6 +9,7 @@ import (
 	"example.com/backfill/internal/jobfile"
 	"example.com/backfill/kafkaprops"
 	"example.com/backfill/lag"
+	"example.com/backfill/pipeline"
 )
 
 // guardAccess is what guards read from local files: logins, keys and authorities.
@@ -19,12 +20,12 @@ type guardAccess struct {
 
 // connectGuarded is connect for a command that reads guards. The other commands
 // work on a machine that lacks the guards' files.
-func (p *program) connectGuarded(ctx context.Context, job *jobfile.Job, purpose database.Purpose) (*connected, error) {
+func (p *program) connectGuarded(ctx context.Context, job *jobfile.Job, purpose database.Purpose, part pipeline.Part) (*connected, error) {
 	access, err := loadGuardAccess(job.Guards)
 	if err != nil {
 		return nil, refusedError{err}
 	}
-	c, err := p.connect(ctx, job, purpose)
+	c, err := p.connect(ctx, job, purpose, part)
 	if err == nil {
 		c.access = access
 	}

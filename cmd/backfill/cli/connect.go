@@ -23,7 +23,8 @@ import (
 type connected struct {
 	*program
 	job     *jobfile.Job
-	access  guardAccess // set by connectGuarded alone
+	part    pipeline.Part // zero for a runner that has the whole job
+	access  guardAccess   // set by connectGuarded alone
 	db      *database.Database
 	indexes []index.Outcome
 	runner  atomic.Pointer[pipeline.Runner] // for the guards, which are made first
@@ -35,7 +36,7 @@ func (p *program) withJob(ctx context.Context, path string, use func(*connected)
 	if err != nil {
 		return err
 	}
-	c, err := p.connect(ctx, job, database.ToCheck)
+	c, err := p.connect(ctx, job, database.ToCheck, pipeline.Part{})
 	if err != nil {
 		return err
 	}
@@ -43,9 +44,9 @@ func (p *program) withJob(ctx context.Context, path string, use func(*connected)
 	return use(c)
 }
 
-func (p *program) connect(ctx context.Context, job *jobfile.Job, purpose database.Purpose) (c *connected, err error) {
-	c = &connected{program: p, job: job}
-	c.db, err = database.Connect(ctx, job, database.Options{Purpose: purpose, Funcs: p.funcs, Log: p.log, OnIndex: c.noteIndex})
+func (p *program) connect(ctx context.Context, job *jobfile.Job, purpose database.Purpose, part pipeline.Part) (c *connected, err error) {
+	c = &connected{program: p, job: job, part: part}
+	c.db, err = database.Connect(ctx, job, database.Options{Purpose: purpose, Parts: part.Count, Funcs: p.funcs, Log: p.log, OnIndex: c.noteIndex})
 	if err != nil {
 		return nil, refusedError{fmt.Errorf("cannot use the database at source.uri: %w", err)}
 	}
@@ -77,17 +78,18 @@ func (p *program) load(path string) (*jobfile.Job, error) {
 
 func (c *connected) collection() string { return c.job.Source.Namespace() }
 
-// stored reads the job's row. It fails for a checkpoint of a newer format.
+// look reads the job's state, with that of its parts. It fails for a checkpoint of a newer format.
+func (c *connected) look(ctx context.Context) (pipeline.Overview, error) {
+	overview, err := pipeline.Look(ctx, c.db.Store, c.db.Parts)
+	if err != nil {
+		err = refusedError{fmt.Errorf("reading the job's state in the database %q: %w", c.job.State.Database, err)}
+	}
+	return overview, err
+}
+
 func (c *connected) stored(ctx context.Context) (pipeline.Lease, pipeline.Checkpoint, error) {
-	lease, err := c.db.Store.Load(ctx)
-	if err != nil {
-		return lease, pipeline.Checkpoint{}, refusedError{fmt.Errorf("reading the job's state in the database %q: %w", c.job.State.Database, err)}
-	}
-	checkpoint, err := pipeline.ParseCheckpoint(lease.Checkpoint)
-	if err != nil {
-		err = refusedError{err}
-	}
-	return lease, checkpoint, err
+	overview, err := c.look(ctx)
+	return overview.Lease, overview.Checkpoint, err
 }
 
 // openScan opens the collection for a command that reads the job's documents and writes nothing.
@@ -120,7 +122,7 @@ func (c *connected) pace() pipeline.Pace {
 func (c *connected) runnerConfig(monitor *lag.Monitor) pipeline.Config {
 	host, _ := os.Hostname() // the rest is enough to tell runners apart
 	return pipeline.Config{
-		Store: c.db.Store, Journal: c.db.Journal, Rejects: c.db.Rejects, Skips: c.db.Skips, Auditor: c.db.Auditor,
+		Store: c.db.Store, Parts: c.db.Parts, Journal: c.db.Journal, Rejects: c.db.Rejects, Skips: c.db.Skips, Auditor: c.db.Auditor,
 		Gate: monitor, Ledger: monitor, Log: c.log,
 		Holds: func() (holds []pipeline.Hold) {
 			for _, hold := range monitor.Holds() {

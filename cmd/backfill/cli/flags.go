@@ -19,6 +19,8 @@ type writeFlags struct {
 	waitDrained bool
 	metricsAddr string
 	pushgateway string
+	// part is for `run` alone.
+	part partFlag
 }
 
 var writeFlagNames = []string{"yes", "max-docs", "run-time", "wait-drained", "metrics-addr", "pushgateway"}

@@ -58,7 +58,7 @@ func storedRates(note string) (rates forecast.Rates) {
 // noteRates leaves what this run measured in the checkpoint, for a later forecast.
 func (w *writing) noteRates(s *shift, r *pipeline.Runner) {
 	now := s.snapshot()
-	if !now.Started() || now.Undoing {
+	if !now.Started() || now.Undoing || s.part.Count > 0 {
 		return
 	}
 	rates := storedRates(r.Note(ratesNote))

@@ -25,7 +25,7 @@ func (p *program) planCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		c, err := p.connectGuarded(ctx, job, database.ToRun)
+		c, err := p.connectGuarded(ctx, job, database.ToRun, pipeline.Part{})
 		if err != nil {
 			return err
 		}

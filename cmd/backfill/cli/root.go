@@ -76,6 +76,8 @@ func explainFlagError(_ *cobra.Command, err error) error {
 	switch kind := flag.Value.Type(); {
 	case kind == "duration":
 		takes = "a time in s, m or h, such as 90s or 1h30m"
+	case kind == "part":
+		takes = fmt.Sprintf("I/N, such as 2/3, with I up to N and N from 1 to %d", mostParts)
 	case strings.HasPrefix(kind, "int"):
 		takes = "a whole number, such as 1000"
 	}

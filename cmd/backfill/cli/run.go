@@ -23,6 +23,7 @@ func (p *program) runCommand() *cobra.Command {
 		})
 	})
 	flags.register(command)
+	command.Flags().Var(&flags.part, "part", "work on part `I/N` of the keys, beside other runners")
 	return command
 }
 
@@ -41,5 +42,6 @@ func (c *connected) describeRun(found checked, maxDocs int64) (string, error) {
 	if c.job.Update != nil && !c.job.Update.Journal {
 		what += "; the journal is off, so this cannot be undone"
 	}
-	return what + ".", nil
+	part, err := c.describePart(found)
+	return what + part + ".", err
 }

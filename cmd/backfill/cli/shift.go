@@ -28,7 +28,7 @@ type shift struct {
 }
 
 func (w *writing) prepareShift(ctx context.Context, job *jobfile.Job) (*shift, error) {
-	c, err := w.connectGuarded(ctx, job, w.run.op.purpose)
+	c, err := w.connectGuarded(ctx, job, w.run.op.purpose, w.flags.part.Part)
 	if err != nil {
 		return nil, err
 	}
@@ -61,13 +61,19 @@ func (s *shift) snapshot() pipeline.Snapshot {
 	if runner == nil {
 		return s.before
 	}
-	now := runner.Snapshot()
+	now := runner.Overall()
 	if !now.Leased {
 		return s.before
 	}
 	now.Written += s.before.Written
 	now.Retries += s.before.Retries
 	return now
+}
+
+// hadJob reports whether the shift's runner got the job's lease, and those of all its parts.
+func (s *shift) hadJob() bool {
+	last := s.runner.Load().Snapshot()
+	return last.Leased && last.Split == nil
 }
 
 // workShifts runs the operation to its end.
@@ -95,14 +101,18 @@ func (w *writing) workShifts(ctx context.Context) error {
 		if next, err = w.renewIfStale(ctx, s, next); err != nil {
 			return err
 		}
-		next.before, next.indexes = s.snapshot(), s.indexes
-		// Its readings are from before the last writes.
-		next.monitor.Refresh(ctx)
-		w.current.Store(next)
-		s.close()
+		w.handOver(ctx, s, next)
 		next.warn()
 		w.log.Info("the job file's guards and pace are now in force")
 	}
+}
+
+func (w *writing) handOver(ctx context.Context, ended, next *shift) {
+	next.before, next.indexes = ended.snapshot(), ended.indexes
+	// Its readings are from before the last writes.
+	next.monitor.Refresh(ctx)
+	w.current.Store(next)
+	ended.close()
 }
 
 // renewIfStale prepares next again if the shift that has just ended began a pass after next had read
@@ -132,5 +142,8 @@ func (w *writing) work(ctx context.Context, s *shift) error {
 	polling.Go(func() { s.monitor.Run(guarding) })
 	defer polling.Wait()
 	defer stopGuarding()
+	if s.part.Count > 0 {
+		return runPart(ctx, runner, s.found.work.Job, s.part)
+	}
 	return w.run.op.run(ctx, runner, s.found)
 }

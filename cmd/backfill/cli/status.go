@@ -22,13 +22,15 @@ func (p *program) statusCommand() *cobra.Command {
 }
 
 func (c *connected) status(ctx context.Context) (report.Stored, error) {
-	lease, checkpoint, err := c.stored(ctx)
+	overview, err := c.look(ctx)
 	if err != nil {
 		return report.Stored{}, err
 	}
+	lease, checkpoint := overview.Lease, overview.Checkpoint
 	journalBytes, err := c.db.Journal.Size(ctx)
 	status := report.NewStored(c.job.Name, cmp.Or(checkpoint.Target.Name, c.collection()), lease, checkpoint, journalBytes)
 	status.Status = c.lookAhead(status.Status, checkpoint, lease.Now)
+	status.Parts = overview.Parts
 	if refusal := checkpoint.CanContinue(c.job.Fingerprint(), checkpoint.Target); refusal != nil && !checkpoint.Undoing {
 		status.Problem = refusal.Error()
 	}

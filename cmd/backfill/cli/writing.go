@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -76,6 +77,9 @@ func (w *writing) do(ctx context.Context) error {
 	observe := func() { line.Observe(w.snapshot(), w.guards().Readings) }
 	stopObserving := console.Every(timeline.Every, observe)
 	err := w.workShifts(ctx)
+	if errors.Is(err, errLastPart) {
+		err = w.closeJob(ctx)
+	}
 	stopObserving()
 	observe()
 
@@ -84,7 +88,8 @@ func (w *writing) do(ctx context.Context) error {
 			StillWriting: last.StillWriting, Indexes: w.current.Load().indexes,
 			Time: line.Spent(), Peaks: report.NewReadings(line.Peaks()), Advice: line.Advice()}
 	}
-	if err == nil && w.summary.Rejected > 0 {
+	// A part that ended with 3 would have its scheduler stop the others.
+	if s := w.current.Load(); err == nil && w.summary.Rejected > 0 && s.part.Count == 0 && s.hadJob() {
 		return leftOutError{fmt.Errorf("%s set aside; `backfill rejects` says why, and running again retries them",
 			report.Counted(w.summary.Rejected, "document"))}
 	}
@@ -151,8 +156,10 @@ func (w *writing) status() report.Status {
 		return last.Status
 	}
 	s := w.current.Load()
-	checkpoint := s.snapshot().Checkpoint
-	return s.lookAhead(report.NewStatus(w.name, s.collection(), checkpoint), checkpoint, time.Now())
+	now := s.snapshot()
+	status := report.NewStatus(w.name, s.collection(), now.Checkpoint)
+	status.Parts = now.Parts
+	return s.lookAhead(status, now.Checkpoint, time.Now())
 }
 
 // lookAhead adds to a status what depends on the job's windows.

@@ -1,11 +1,12 @@
 // Package mongo keeps a job's lease, checkpoint, journal and rejects in a MongoDB database.
 //
-// The database has one collection "jobs" with a document for each job, and for each job the
+// The database has one collection "jobs" with a document for each job and each part, and for each job the
 // collections "journal.NAME", "rejects.NAME" and "skips.NAME". Every time in it is the server's.
 package mongo
 
 import (
 	"context"
+	"strconv"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -29,6 +30,11 @@ type Store struct {
 // NewStore writes nothing until the job is first acquired or paused.
 func NewStore(client *mongodb.Client, database, job string) *Store {
 	return &Store{client: client, database: database, job: job}
+}
+
+// Part is the store of one of the job's parts. No job's name has a slash.
+func (s *Store) Part(index int) pipeline.Store {
+	return NewStore(s.client, s.database, s.job+"/"+strconv.Itoa(index))
 }
 
 type jobRow struct {

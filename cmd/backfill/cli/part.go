@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"example.com/backfill/pipeline"
+)
+
+// mostParts keeps `status`, which reads each part's row, quick.
+const mostParts = 256
+
+// errLastPart ends the shift of a part that finds all the others done.
+var errLastPart = errors.New("every part has been scanned")
+
+// partFlag is --part. Its zero value is a runner that has the whole job.
+type partFlag struct{ pipeline.Part }
+
+func (*partFlag) Type() string { return "part" }
+
+func (f *partFlag) String() string {
+	if f.Count == 0 {
+		return ""
+	}
+	return f.Part.String()
+}
+
+// Set takes 0 for N, so that counting from 0, as Kubernetes does, covers every part too.
+func (f *partFlag) Set(text string) error {
+	index, count, _ := strings.Cut(text, "/")
+	i, errIndex := strconv.Atoi(strings.TrimSpace(index))
+	n, errCount := strconv.Atoi(strings.TrimSpace(count))
+	if errIndex != nil || errCount != nil || n < 1 || n > mostParts || i < 0 || i > n {
+		return strconv.ErrSyntax
+	}
+	f.Part = pipeline.Part{Index: (i+n-1)%n + 1, Count: n}
+	return nil
+}
+
+func (c *connected) describePart(found checked) (string, error) {
+	if c.part.Count == 0 {
+		return "", nil
+	}
+	if found.work.Job.Splitter == nil {
+		return "", usageError{fmt.Errorf("--part splits an update of a MongoDB collection, which job %s is not; run it without --part", c.job.Name)}
+	}
+	return fmt.Sprintf("; this runner takes part %s of the keys", c.part), found.stored.CanSplit(c.part.Count)
+}
+
+func runPart(ctx context.Context, r *pipeline.Runner, job pipeline.Job, part pipeline.Part) error {
+	allDone, err := r.RunPart(ctx, job, part)
+	if allDone && err == nil {
+		return errLastPart
+	}
+	return err
+}
+
+// closeJob has the last part take the whole job, for its catch-up and its steps.
+func (w *writing) closeJob(ctx context.Context) error {
+	w.log.Info("every part has been scanned; this runner finishes the job")
+	scanned := w.current.Load()
+	w.flags.part = partFlag{}
+	next, err := w.prepareShift(ctx, scanned.job)
+	if err != nil {
+		return err
+	}
+	w.handOver(ctx, scanned, next)
+	if err = w.workShifts(ctx); errors.Is(err, pipeline.ErrHeld) && !w.current.Load().hadJob() {
+		w.log.Info("another runner has the job, and finishes it")
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,196 @@
+package pipeline
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+// States that are seen from outside, and never stored.
+const (
+	StateNew State = "new"
+	// StateDead is a job or a part whose runner stopped saving without saying why.
+	StateDead State = "dead"
+)
+
+// Overview is a job as one, however many runners share it.
+type Overview struct {
+	// Lease and Checkpoint are the job's own, with its parts' added. They are not for saving.
+	Lease      Lease
+	Checkpoint Checkpoint
+	// Parts is empty unless the job is split.
+	Parts []PartStatus
+}
+
+// PartStatus is how far one part has come. Only StateRunning has a live runner.
+type PartStatus struct {
+	Index   int    `json:"part"`
+	State   State  `json:"state"`
+	Owner   string `json:"owner,omitempty"`
+	Detail  string `json:"detail,omitempty"`
+	Scanned int64  `json:"scanned"`
+	Changed int64  `json:"changed"`
+}
+
+// row is a stored lease with its checkpoint.
+type row struct {
+	Lease
+	checkpoint Checkpoint
+}
+
+func (r row) state() State {
+	switch state := r.checkpoint.State; {
+	case state == "":
+		return StateNew
+	case state == StateRunning && r.ExpiresAt.After(r.Now):
+		return state
+	case r.checkpoint.Filled:
+		return StateComplete
+	case state == StateRunning:
+		return StateDead
+	default:
+		return state
+	}
+}
+
+// Look reads a job. parts is as in Config.
+func Look(ctx context.Context, whole Store, parts func(index int) Store) (Overview, error) {
+	return (&crowd{whole: whole, parts: parts}).look(ctx)
+}
+
+// crowd is what was last seen of a job and its parts.
+type crowd struct {
+	whole Store
+	parts func(index int) Store
+	own   Part
+
+	mu     sync.Mutex
+	job    row
+	rows   []row
+	seenAt time.Time
+}
+
+func (c *crowd) look(ctx context.Context) (Overview, error) {
+	lease, err := c.whole.Load(ctx)
+	if err != nil {
+		return Overview{}, err
+	}
+	job := row{Lease: lease}
+	if job.checkpoint, err = ParseCheckpoint(lease.Checkpoint); err != nil {
+		return Overview{}, err
+	}
+	rows := make([]row, job.checkpoint.Split.Parts())
+	for i := range rows {
+		if rows[i].Lease, err = c.parts(i + 1).Load(ctx); err != nil {
+			return Overview{}, err
+		}
+		if rows[i].checkpoint, err = job.checkpoint.Split.partFrom(i+1, rows[i].Checkpoint); err != nil {
+			return Overview{}, err
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.job, c.rows, c.seenAt = job, rows, time.Now()
+	return overviewOf(job, rows), nil
+}
+
+// urgency puts first the state of a part that the job as a whole is said to be in.
+var urgency = []State{StateRunning, StateFailed, StateDead}
+
+func overviewOf(job row, rows []row) Overview {
+	o := Overview{Lease: job.Lease, Checkpoint: job.checkpoint.clone()}
+	if len(rows) == 0 {
+		return o
+	}
+	c := &o.Checkpoint
+	c.Phase, c.Holds, c.Rate = PhaseScan, nil, 0
+	var owners []string
+	allPaused, newest := true, job
+	for i, r := range rows {
+		part, scan := r.checkpoint, r.checkpoint.Cursors[PhaseScan]
+		c.addPart(part, scan.Counts)
+		o.Parts = append(o.Parts, PartStatus{Index: i + 1, State: r.state(), Owner: r.Owner, Detail: part.Detail, Scanned: scan.Examined, Changed: scan.Changed})
+		if r.state() != StateNew && r.SavedAt.After(newest.SavedAt) {
+			newest = r
+		}
+		if r.state() != StateRunning {
+			continue
+		}
+		owners, c.Rate, o.Lease.ExpiresAt = append(owners, r.Owner), c.Rate+part.Rate, r.ExpiresAt
+		allPaused = allPaused && slices.ContainsFunc(part.Holds, isManual)
+		for _, hold := range part.Holds {
+			if !slices.ContainsFunc(c.Holds, func(known Hold) bool { return known.Guard == hold.Guard && known.Subject == hold.Subject }) {
+				c.Holds = append(c.Holds, hold)
+			}
+		}
+	}
+	if !allPaused {
+		c.Holds = slices.DeleteFunc(c.Holds, isManual)
+	}
+	o.Lease.Owner, o.Lease.SavedAt, c.Rejected = newest.Owner, newest.SavedAt, newest.checkpoint.Rejected
+	if owners != nil {
+		o.Lease.Owner = strings.Join(owners, ", ")
+	}
+	for _, state := range urgency {
+		if at := slices.IndexFunc(rows, func(r row) bool { return r.state() == state }); at >= 0 {
+			c.State, c.Detail = rows[at].checkpoint.State, rows[at].checkpoint.Detail
+			break
+		}
+	}
+	return o
+}
+
+func isManual(hold Hold) bool { return hold.Guard == ManualGuard }
+
+// lookEvery keeps all parts together to ten reads a second for each.
+func (c *crowd) lookEvery() time.Duration { return time.Duration(c.own.Count) * 100 * time.Millisecond }
+
+// partStore is a part's own, but for the manual hold, which is the job's.
+type partStore struct {
+	Store
+	crowd *crowd
+}
+
+func (s partStore) Save(ctx context.Context, epoch, serial int64, checkpoint []byte, ttl time.Duration) (Lease, error) {
+	lease, err := s.Store.Save(ctx, epoch, serial, checkpoint, ttl)
+	if err != nil {
+		return lease, err
+	}
+	s.crowd.mu.Lock()
+	due := time.Since(s.crowd.seenAt) > s.crowd.lookEvery()
+	s.crowd.mu.Unlock()
+	var job Overview
+	if due {
+		job, err = s.crowd.look(ctx)
+	} else {
+		job.Lease, err = s.crowd.whole.Load(ctx)
+	}
+	lease.PausedAt = job.Lease.PausedAt
+	return lease, err
+}
+
+// Overall is Snapshot, but for a part it has the whole job's progress, and the parts.
+func (r *Runner) Overall() Snapshot {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.snapshot()
+	if r.crowd == nil {
+		return s
+	}
+	if !r.settled {
+		return Snapshot{}
+	}
+	r.crowd.mu.Lock()
+	job, rows := r.crowd.job, slices.Clone(r.crowd.rows)
+	r.crowd.mu.Unlock()
+	if split := job.checkpoint.Split; split != nil && split.Epoch == s.PartOf {
+		own := &rows[r.crowd.own.Index-1]
+		own.checkpoint, own.ExpiresAt = s.Checkpoint, own.Now.Add(r.cfg.Lease)
+	}
+	overview := overviewOf(job, rows)
+	overview.Checkpoint.State, overview.Checkpoint.Detail, overview.Checkpoint.Holds = s.State, s.Detail, s.Holds
+	s.Checkpoint, s.Parts = overview.Checkpoint, overview.Parts
+	return s
+}
