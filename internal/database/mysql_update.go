@@ -13,7 +13,6 @@ import (
 	"example.com/backfill/pipeline"
 	"example.com/backfill/pipeline/mysql"
 	source "example.com/backfill/pipeline/source/mysql"
-	"example.com/backfill/pipeline/transform"
 	sink "example.com/backfill/sinks/mysql"
 )
 
@@ -56,7 +55,7 @@ func (m *mysqlDatabase) field(ctx context.Context, set jobfile.Field) (field sin
 		if from == nil {
 			return field, missing
 		}
-		field, err = sink.DayOf(column, sink.Day{Source: from, Zone: set.Zone, SourceZone: set.SourceZone, Format: transform.Format(set.Format)})
+		field, err = sink.DayOf(column, sink.Day{Source: from, Zone: set.Zone, SourceZone: set.SourceZone})
 		if slices.Contains(preflight.MySQLChanged(m.table, m.job.Update), from) {
 			err = fmt.Errorf("%s is generated from a column that this job changes, so a retry could give another day; split the job in two", from.Name)
 		}

@@ -1,6 +1,10 @@
 package mysql
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
 
 // AppendChoice adds an expression that gives values[i] for the row at places[i]. The places must be
 // sorted by Compare.
@@ -63,4 +67,27 @@ func boundary(places [][]Value, part int) int {
 			}
 		}
 	}
+}
+
+// Compare sorts places as AppendChoice needs: integers by value, and all else by its bytes.
+func (o Order) Compare(a, b []Value) int {
+	for i, p := range o.parts {
+		x, y := string(a[i]), string(b[i])
+		order := strings.Compare(x, y)
+		if order == 0 {
+			continue
+		}
+		if p.Kind != Integer {
+			return order
+		}
+		xNegative, yNegative := strings.HasPrefix(x, "-"), strings.HasPrefix(y, "-")
+		if xNegative != yNegative {
+			return order // a minus sorts before every digit
+		}
+		if order = cmp.Or(cmp.Compare(len(x), len(y)), order); xNegative {
+			return -order
+		}
+		return order
+	}
+	return 0
 }

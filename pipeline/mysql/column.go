@@ -93,9 +93,9 @@ func (c *Column) Read() string {
 	case Address:
 		return "CAST(" + name + " AS CHAR)"
 	case Opaque, Bytes:
-		return "CAST(" + name + " AS BINARY)"
+		return asBytes(name)
 	case JSON:
-		return "CAST(CONVERT(" + name + " USING utf8mb4) AS BINARY)"
+		return asText(name, unicodeCharset)
 	}
 	return c.Compute(name)
 }
@@ -105,19 +105,24 @@ func (c *Column) Compute(expression string) string {
 	expression = "(" + expression + ")"
 	switch {
 	case c.Kind == Float:
-		// A FLOAT prints only six digits, and a DOUBLE all that it has.
-		return expression + " * 1e0"
+		// As text a FLOAT keeps six digits, and in MySQL a DOUBLE 22 characters. JSON keeps all.
+		return "NULLIF(JSON_UNQUOTE(JSON_EXTRACT(JSON_ARRAY(" + expression + " * 1e0), '$[0]')), 'null')"
 	case c.Kind == JSON:
 		expression = "CAST(" + expression + " AS JSON)"
 	case c.Kind == Address:
 		return "CAST(CAST(" + expression + " AS " + c.base + ") AS CHAR)"
 	case c.Kind == Bytes:
-		return "CAST(" + expression + " AS BINARY)"
+		return asBytes(expression)
 	case c.charset == "":
-		return "CAST(CONVERT(" + expression + " USING utf8mb4) AS BINARY)"
+		return asText(expression, unicodeCharset)
 	}
-	return "CAST(CONVERT(" + expression + " USING " + c.charset + ") AS BINARY)"
+	return asText(expression, c.charset)
 }
+
+// asBytes does not CAST, which in MariaDB makes NULL of a value longer than max_allowed_packet.
+func asBytes(sql string) string { return "CONVERT(" + sql + " USING binary)" }
+
+func asText(sql, charset string) string { return asBytes("CONVERT(" + sql + " USING " + charset + ")") }
 
 func (c *Column) numeric() bool {
 	return c.Kind >= Integer && c.Kind <= Year || c.Kind == ordinal

@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -187,19 +186,51 @@ func (o Order) MostPlaces() int { return 12_000 / max(3, len(o.parts)) }
 
 // AppendIn adds the condition for the rows at some places, of which there must be at least one.
 func (o Order) AppendIn(sql []byte, places [][]Value) []byte {
+	// In a list of rows MySQL compares an ENUM by its name, so each value of one gets its own list.
+	var enums, others []int
+	for i, p := range o.parts {
+		if p.Kind == ordinal {
+			enums = append(enums, i)
+		} else {
+			others = append(others, i)
+		}
+	}
+	if enums == nil {
+		return o.appendList(sql, others, places)
+	}
+	groups := map[string][][]Value{}
+	for _, place := range places {
+		var equal []byte
+		for _, i := range enums {
+			equal = append(o.parts[i].AppendLiteral(append(equal, Quote(o.parts[i].Name)+" = "...), place[i]), " AND "...)
+		}
+		groups[string(equal)] = append(groups[string(equal)], place)
+	}
+	sql = append(sql, "(FALSE"...)
+	for equal, group := range groups {
+		sql = o.appendList(append(sql, " OR "+equal...), others, group)
+	}
+	return append(sql, ')')
+}
+
+// appendList adds an IN for some parts of each place.
+func (o Order) appendList(sql []byte, parts []int, places [][]Value) []byte {
 	left, right := "(", ")"
-	if len(o.parts) == 1 {
+	switch len(parts) {
+	case 0:
+		return append(sql, "TRUE"...)
+	case 1:
 		left, right = "", ""
 	}
-	names := make([]string, len(o.parts))
-	for i, p := range o.parts {
-		names[i] = Quote(p.Name)
+	var names []string
+	for _, i := range parts {
+		names = append(names, Quote(o.parts[i].Name))
 	}
 	sql = append(sql, left+strings.Join(names, ",")+right+" IN ("...)
 	for _, place := range places {
 		sql = append(sql, left...)
-		for i, p := range o.parts {
-			sql = append(p.AppendLiteral(sql, place[i]), ',')
+		for _, i := range parts {
+			sql = append(o.parts[i].AppendLiteral(sql, place[i]), ',')
 		}
 		sql = append(append(sql[:len(sql)-1], right...), ',')
 	}
@@ -221,27 +252,4 @@ func (o Order) JSON(key pipeline.Key) string {
 		members[i] = fmt.Sprintf("%s:%s", jsonString(p.Name), p.JSON(values[i]))
 	}
 	return "{" + strings.Join(members, ",") + "}"
-}
-
-// Compare sorts places as AppendChoice needs: integers by value, and all else by its bytes.
-func (o Order) Compare(a, b []Value) int {
-	for i, p := range o.parts {
-		x, y := string(a[i]), string(b[i])
-		order := strings.Compare(x, y)
-		if order == 0 {
-			continue
-		}
-		if p.Kind != Integer {
-			return order
-		}
-		xNegative, yNegative := strings.HasPrefix(x, "-"), strings.HasPrefix(y, "-")
-		if xNegative != yNegative {
-			return order // a minus sorts before every digit
-		}
-		if order = cmp.Or(cmp.Compare(len(x), len(y)), order); xNegative {
-			return -order
-		}
-		return order
-	}
-	return 0
 }

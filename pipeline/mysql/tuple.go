@@ -109,13 +109,14 @@ func unquote(quoted []byte) Value {
 }
 
 // tupleSQL is the expression whose value is the tuple of cells, or NULL if that is longer than a packet.
+// MySQL would quote bytes as UTF-8, which not all are; in latin1 every byte is a character.
 func tupleSQL(cells []string) string {
 	sql := []byte("CAST(CONCAT(")
 	for i, cell := range cells {
 		if i > 0 {
 			sql = append(sql, ",',',"...)
 		}
-		sql = append(sql, "QUOTE("+cell+")"...)
+		sql = append(sql, "QUOTE(CONVERT("+cell+" USING latin1))"...)
 	}
 	return string(sql) + ") AS BINARY)"
 }

@@ -15,8 +15,6 @@ type Day struct {
 	Zone   *time.Location
 	// SourceZone is the zone that a DATETIME source is in.
 	SourceZone *time.Location
-	// Format is how a source of text or numbers gives an instant.
-	Format transform.Format
 }
 
 // DayOf gives a DATE column the local date of the source, a DATETIME that date's midnight, and a
@@ -25,7 +23,6 @@ func DayOf(column *mysql.Column, day Day) (Field, error) {
 	if !isDate(column) {
 		return Field{}, fmt.Errorf("day_of fills a DATE, DATETIME or TIMESTAMP, and the column is %s; change its type, or use `sql`", column.Type)
 	}
-	day.Source = day.Source.AsText()
 	return Field{column: column, input: day.Source.Read(), source: day.Source, value: func(_, source mysql.Value) (mysql.Value, error) {
 		if source == nil {
 			return nil, skip(day.Source.Name + " is NULL")
@@ -52,28 +49,18 @@ func isDate(column *mysql.Column) bool {
 func (d Day) check() error {
 	is := d.Source.Name + " is " + d.Source.Type
 	switch kind := d.Source.Kind; {
+	case !isDate(d.Source):
+		return errors.New(is + ", and day_of reads a DATE, DATETIME or TIMESTAMP; convert it with `sql`")
 	case kind == mysql.DateTime && d.SourceZone == nil:
 		return errors.New(is + ", which has no time zone; say which one it is written in, such as `source_timezone: " + d.Zone.String() + "` or UTC")
 	case kind != mysql.DateTime && d.SourceZone != nil:
 		return errors.New(is + ", and only a DATETIME takes source_timezone; remove it")
-	case isDate(d.Source) && d.Format != transform.NoFormat:
-		return errors.New(is + ", which needs no `format`; remove it")
-	case isDate(d.Source):
-		return nil
-	case kind != mysql.Text && kind != mysql.Integer && kind != mysql.Decimal && kind != mysql.Float:
-		return errors.New(is + ", which has no day; name a column with a date, or use `sql`")
-	case d.Format == transform.NoFormat:
-		return errors.New(is + ", not a date; if its values are times, declare their `format` (iso8601, epoch_seconds or epoch_millis)")
 	}
 	return nil
 }
 
 // of gives a time in the day's zone that has the source's date there.
 func (d Day) of(source string) (local time.Time, problem string) {
-	if !isDate(d.Source) {
-		instant, problem := d.Format.Parse(source, d.Zone)
-		return instant.In(d.Zone), problem
-	}
 	wall, ok := mysql.ParseDate(source)
 	switch {
 	case !ok:

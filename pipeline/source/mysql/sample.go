@@ -13,7 +13,7 @@ import (
 )
 
 // sampledEnd is how many keys are read at each end of a table that cannot be entered at random.
-const sampledEnd = 50_000
+const sampledEnd = 10_000
 
 // Sample picks about n of the table's keys, or fewer if their rows would pass maxBytes. SQL has no
 // cheap random row, so a large table gives the keys that follow random integers, or if its key

@@ -1,0 +1,49 @@
+package mysql_test
+
+import (
+	"testing"
+
+	"example.com/backfill/internal/e2e"
+	"example.com/backfill/internal/e2e/mysql/fixture"
+	"example.com/backfill/internal/report"
+	"example.com/backfill/internal/testserver"
+)
+
+func TestAnIndexIsBuiltAfterItsColumnIsFilledAndServesItsQuery(t *testing.T) {
+	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
+		job := newJob(t, server, orders(2000), fillOrders+`indexes:
+  - keys: { day: 1, total: -1 }
+    for_query: { where: "day = '2024-01-20'", sort: { total: -1 }, limit: 10 }`)
+		if forecast := e2e.JSON[report.Plan](job.Do(0, "plan", "--json")).Forecast; forecast.IndexBytes < 2000*20 {
+			t.Errorf("the index is forecast at %d bytes", forecast.IndexBytes)
+		}
+		built := run(job, 0).Indexes[0]
+		if before, after := built.Before, built.After; !built.Built || before.Documents < 2000 || after.Keys != 10 || after.Seeks != 1 || after.Returned != 10 {
+			t.Errorf("built: %t, before: %+v, after: %+v", built.Built, before, after)
+		}
+		fixture.Equal(t, "built again", run(job, 0).Indexes[0].Built, false)
+	})
+}
+
+func TestAnIndexThatCannotServeFailsClearly(t *testing.T) {
+	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
+		job := newJob(t, server, orders(100)+"CREATE INDEX taken ON items (price)", "indexes: [{ keys: { priority: 1 }, unique: true }]")
+		job.Do(1, "run", "--yes").Says("Duplicate entry", "remove the duplicates")
+		job.Write("indexes: [{ keys: { day: 1 }, name: TAKEN }]")
+		job.Do(10, "run", "--yes").Says("other columns")
+		job.Write("indexes: [{ keys: { price: 1 }, for_query: { where: version = 1 } }]")
+		job.Do(1, "run", "--yes").Says("index taken", "uses no index")
+	})
+}
+
+func TestAnIndexBuildGivesWayToALongTransaction(t *testing.T) {
+	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
+		job := newJob(t, server, orders(100), "indexes: [{ keys: { day: 1 } }]")
+		long := fixture.Begin(t, job.DB, "SELECT * FROM items")
+		building := job.Start("run", "--yes").AwaitLog("gave way")
+		// This would wait for ever behind a build that kept its place in the queue.
+		job.DB.MustExec(t, "UPDATE items SET version = 1")
+		fixture.Must(t, long.Commit())
+		building.Expect(0).Says("day_1 was built")
+	})
+}

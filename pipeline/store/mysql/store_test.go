@@ -1,0 +1,46 @@
+package mysql_test
+
+import (
+	"strings"
+	"testing"
+
+	"example.com/backfill/internal/e2e/mysql/fixture"
+	"example.com/backfill/internal/testserver"
+	"example.com/backfill/pipeline"
+	store "example.com/backfill/pipeline/store/mysql"
+	"example.com/backfill/pipeline/store/storetest"
+)
+
+func TestMain(m *testing.M) { testserver.Main(m) }
+
+func TestContract(t *testing.T) {
+	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
+		storetest.Run(t, func(t *testing.T) func(string) storetest.State {
+			database, client := server.Database(t).Name, fixture.Connect(t, server.URI(), 0)
+			return func(job string) storetest.State {
+				state := store.NewStore(client, database, job)
+				return storetest.State{Store: state, Journal: state.Journal(), Rejects: state.Rejects(),
+					SetPaused: func(paused bool) error { return state.SetPaused(t.Context(), paused) }}
+			}
+		})
+	})
+}
+
+func TestLongNamesAndKeysStayApartInADatabaseThatIsMadeOnFirstUse(t *testing.T) {
+	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
+		db, client := server.Database(t), fixture.Connect(t, server.URI(), 0)
+		db.MustExec(t, "DROP DATABASE "+db.Name)
+		long := pipeline.Key(strings.Repeat("k", 5000))
+		for _, job := range []string{strings.Repeat("j", 63) + "1", strings.Repeat("j", 63) + "2", "Job.x", "job.x"} {
+			rejects := store.NewStore(client, db.Name, job).Rejects()
+			before, err := rejects.Count(t.Context())
+			fixture.Must(t, err)
+			fixture.Must(t, rejects.Update(t.Context(), nil, []pipeline.Finding{{Key: long + "a"}, {Key: long + "b"}}))
+			listed, err := rejects.List(t.Context(), "", 5)
+			fixture.Must(t, err)
+			if before != 0 || len(listed) != 2 || len(listed[0].Key) != len(long)+1 {
+				t.Errorf("%s began with %d rejects, and lists %d", job, before, len(listed))
+			}
+		}
+	})
+}

@@ -1,0 +1,217 @@
+package mysql_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/backfill/internal/e2e/mysql/fixture"
+	"example.com/backfill/internal/testserver"
+	"example.com/backfill/pipeline"
+	"example.com/backfill/pipeline/mysql"
+	sink "example.com/backfill/sinks/mysql"
+)
+
+func TestMain(m *testing.M) { testserver.Main(m) }
+
+type task interface {
+	pipeline.Transformer
+	Query() mysql.Query
+}
+
+// changesOf reads every row, and gives the changes that a task makes of them, last row first.
+func changesOf(t *testing.T, task task) (changes []pipeline.Change) {
+	t.Helper()
+	query := task.Query()
+	fixture.Must(t, query.Read(t.Context(), query.Table.Key, query.Table.Key.SortSQL(true), func(row mysql.Row) bool {
+		changes = judge(t, task, changes, row.Record)
+		return true
+	}))
+	return changes
+}
+
+func judge(t *testing.T, transformer pipeline.Transformer, changes []pipeline.Change, record pipeline.Record) []pipeline.Change {
+	verdict, err := transformer.Transform(record)
+	fixture.Must(t, err)
+	if verdict.Edit == nil {
+		return changes
+	}
+	return append(changes, pipeline.Change{Ref: record.Ref, Edit: verdict.Edit, Condition: verdict.Condition, Body: verdict.Body})
+}
+
+// reversing gives the changes that take others back.
+func reversing(t *testing.T, loader pipeline.Loader, transformer pipeline.Transformer, made []pipeline.Change) (changes []pipeline.Change) {
+	t.Helper()
+	var refs []pipeline.Ref
+	for _, change := range made {
+		refs = append(refs, pipeline.Ref{Key: change.Key, Note: change.Edit})
+	}
+	fixture.Must(t, mysql.LoadAll(t.Context(), loader, refs, func(record pipeline.Record) error {
+		changes = judge(t, transformer, changes, record)
+		return nil
+	}))
+	return changes
+}
+
+func write(t *testing.T, to pipeline.Sink, changes []pipeline.Change, fence time.Duration) pipeline.Result {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	result, err := to.Write(ctx, changes, time.Now().Add(fence))
+	fixture.Must(t, err)
+	return result
+}
+
+func fates(t *testing.T, auditor pipeline.Auditor, entry pipeline.Entry) (letters string) {
+	t.Helper()
+	found, err := auditor.Audit(t.Context(), entry)
+	fixture.Must(t, err)
+	for _, fate := range found {
+		letters = map[pipeline.Fate]string{pipeline.Applied: "A", pipeline.Untouched: "U", pipeline.Obscured: "O"}[fate] + letters
+	}
+	return letters
+}
+
+const names = `CREATE TABLE items (id INT PRIMARY KEY, name VARCHAR(300) COLLATE utf8mb4_general_ci, copy VARCHAR(300), live BOOL DEFAULT 1, at DATE DEFAULT '2020-01-01');
+	INSERT INTO items (id, name) VALUES (1, 'a'), (2, 'b'), (3, 'c'), (4, 'd'), (5, 'e'), (6, 'f');`
+
+func copyName(table *mysql.Table) *sink.Update {
+	return sink.NewUpdate(table, "live", []sink.Field{sink.Expression(table.Column("copy"), "name")})
+}
+
+func TestAnUpdateMissesEveryRowThatChangedSinceItWasRead(t *testing.T) {
+	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
+		// Long rows are pinned by their hash.
+		for _, lengthen := range []string{"", "UPDATE items SET name = REPEAT(name, 250)"} {
+			db, table := fixture.Table(t, server, names+lengthen)
+			update := copyName(table)
+			changes := changesOf(t, update)
+			db.MustExec(t, `UPDATE items SET name = UPPER(name) WHERE id = 1; UPDATE items SET name = CONCAT(name, ' ') WHERE id = 2;
+				UPDATE items SET copy = '' WHERE id = 3; UPDATE items SET live = 0 WHERE id = 4; UPDATE items SET at = NULL WHERE id = 5`)
+			fixture.Equal(t, "changed", write(t, update, changes, time.Hour).Changed, 2)
+			fixture.Equal(t, "changed again", write(t, update, changes, time.Hour).Changed, 0)
+			fixture.Equal(t, "copies", fixture.Rows(t, db, "SELECT LEFT(copy, 1) FROM items ORDER BY id"), "NULL; NULL; ; NULL; e; f")
+			fixture.Equal(t, "fates", fates(t, sink.NewUndo(table), pipeline.Entry{Changes: changes}), "UUOUAA")
+		}
+	})
+}
+
+func TestNoKindOfWriteStartsAfterItsFence(t *testing.T) {
+	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
+		db, table := fixture.Table(t, server, names)
+		told := 0
+		table.AfterWrite = func(context.Context) error { told++; return nil }
+		lateThenInTime := func(what string, to pipeline.Sink, changes []pipeline.Change) {
+			before, toldBefore := fixture.Rows(t, db, "SELECT * FROM items"), told
+			late := write(t, to, changes, -time.Second)
+			fixture.Equal(t, "rows after a late "+what, fixture.Rows(t, db, "SELECT * FROM items"), before)
+			fixture.Equal(t, "changed and rejected by a late "+what, late.Changed+len(late.Rejects), 0)
+			fixture.Equal(t, "changed by "+what, write(t, to, changes, time.Hour).Changed, 6)
+			fixture.Equal(t, "calls of AfterWrite for "+what, told-toldBefore, 1)
+		}
+		update, undo, restore := copyName(table), sink.NewUndo(table), sink.NewRestore(table)
+		made := changesOf(t, update)
+		lateThenInTime("update", update, made)
+		lateThenInTime("undo", undo, reversing(t, undo, undo, made))
+		purge := sink.NewPurge(table, table.Column("at"), "", true)
+		made = changesOf(t, purge)
+		lateThenInTime("purge", purge, made)
+		lateThenInTime("restore", restore, reversing(t, restore, restore, made))
+	})
+}
+
+func TestAWriteGivesUpItsLocksWhenARowStaysLocked(t *testing.T) {
+	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
+		db, table := fixture.Table(t, server, names)
+		update := copyName(table)
+		changes := changesOf(t, update)
+		application := fixture.Begin(t, db, "UPDATE items SET at = NULL WHERE id = 4")
+		if _, err := update.Write(t.Context(), changes, time.Now().Add(time.Hour)); !pipeline.IsTransient(err) || !mysql.HasCode(err, 1205) {
+			t.Fatalf("got %v, want a lock wait that can be retried", err)
+		}
+		_, err := application.ExecContext(t.Context(), "SELECT * FROM items FOR UPDATE NOWAIT")
+		fixture.Must(t, err)
+		fixture.Must(t, application.Commit())
+		fixture.Equal(t, "changed", write(t, update, changes, time.Hour).Changed, 6)
+	})
+}
+
+func TestAStatementWhoseClientHasGivenUpChangesNoMoreRows(t *testing.T) {
+	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
+		db, table := fixture.Table(t, server, names)
+		update := sink.NewUpdate(table, "SLEEP(IF(live = 2, 1, 0)) = 0", []sink.Field{sink.Expression(table.Column("copy"), "name")})
+		changes := changesOf(t, update)
+		db.MustExec(t, "UPDATE items SET live = 2 WHERE id = 1")
+		ctx, cancel := context.WithTimeout(t.Context(), 900*time.Millisecond)
+		defer cancel()
+		if _, err := update.Write(ctx, changes, time.Now().Add(time.Hour)); !pipeline.IsTransient(err) {
+			t.Fatalf("got %v, want a time-out", err)
+		}
+		// The lock waits for the statement to end.
+		fixture.Equal(t, "later rows changed", db.Int(t, "SELECT IFNULL(SUM(id > 1 AND copy IS NOT NULL), 0) FROM items FOR UPDATE"), 0)
+	})
+}
+
+func TestOnlyTheRowsThatTheServerRefusesAreRejected(t *testing.T) {
+	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
+		db, table := fixture.Table(t, server, names+`ALTER TABLE items MODIFY copy VARCHAR(9) CHARACTER SET latin1 UNIQUE, ADD CONSTRAINT not_b CHECK (copy <> 'b');
+			UPDATE items SET name = '中' WHERE id = 4; UPDATE items SET name = 'a' WHERE id = 6`)
+		update := copyName(table)
+		result := write(t, update, changesOf(t, update), time.Hour)
+		fixture.Equal(t, "copies", fixture.Rows(t, db, "SELECT copy FROM items ORDER BY id"), "a; NULL; c; NULL; e; NULL")
+		if result.Changed != 3 || len(result.Rejects) != 3 {
+			t.Fatalf("the result is %+v", result)
+		}
+		for i, want := range []string{"not_b", "Incorrect string value", "Duplicate entry"} {
+			if !strings.Contains(result.Rejects[i].Reason, want) {
+				t.Errorf("reject %d is %+v", i, result.Rejects[i])
+			}
+		}
+	})
+}
+
+func TestAPurgeDeletesOnlyTheVersionThatItArchived(t *testing.T) {
+	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
+		db, table := fixture.Table(t, server, names)
+		purge := sink.NewPurge(table, table.Column("at"), "live", true)
+		changes := changesOf(t, purge)
+		db.MustExec(t, "UPDATE items SET name = 'A' WHERE id = 1; UPDATE items SET copy = '' WHERE id = 2")
+		fixture.Equal(t, "deleted", write(t, purge, changes[1:], time.Hour).Changed, 3)
+		fixture.Equal(t, "fates", fates(t, sink.NewRestore(table), pipeline.Entry{Keep: true, Changes: changes}), "OOAAAU")
+
+		db.MustExec(t, "ALTER TABLE items ADD precious INT DEFAULT 7")
+		if _, err := purge.Write(t.Context(), changes, time.Now().Add(time.Hour)); err == nil || db.Int(t, "SELECT COUNT(*) FROM items") != 3 {
+			t.Errorf("a delete after a column was added got %v", err)
+		}
+	})
+}
+
+func TestARestoreLeavesAKeyThatIsTakenUnderAnySpelling(t *testing.T) {
+	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
+		db, table := fixture.Table(t, server, `CREATE TABLE items (id VARCHAR(9) COLLATE utf8mb4_general_ci PRIMARY KEY, at DATE DEFAULT '2020-01-01', n INT UNIQUE);
+			INSERT INTO items (id, n) VALUES ('a', 1), ('b', 2), ('c,', 3), ('d', 4), ('e', 5)`)
+		purge, restore := sink.NewPurge(table, table.Column("at"), "", true), sink.NewRestore(table)
+		made := changesOf(t, purge)
+		write(t, purge, made, time.Hour)
+		db.MustExec(t, "INSERT INTO items (id, n) VALUES ('A', 10), ('z', 4)")
+		changes := reversing(t, restore, restore, made)
+		fixture.Equal(t, "rows to restore", len(changes), 4)
+		db.MustExec(t, "INSERT INTO items (id, n) VALUES ('b', 20)")
+		result := write(t, restore, changes, time.Hour)
+		fixture.Equal(t, "rows", fixture.Rows(t, db, "SELECT id, n FROM items ORDER BY id"), "A 10; b 20; c, 3; e 5; z 4")
+		if result.Changed != 2 || len(result.Rejects) != 1 || result.Rejects[0].Key != "'d'" {
+			t.Errorf("the result is %+v", result)
+		}
+	})
+}
+
+func TestAnArchivedLineStaysAsItIs(t *testing.T) {
+	_, table := fixture.Table(t, testserver.SharedMySQL(t), names+"DELETE FROM items WHERE id > 1; UPDATE items SET copy = 'it''s'")
+	line := changesOf(t, sink.NewPurge(table, table.Column("at"), "", true))[0].Edit
+	fixture.Equal(t, "line", string(line), "SET NAMES utf8mb4,time_zone='+00:00',sql_mode='NO_AUTO_VALUE_ON_ZERO,ALLOW_INVALID_DATES'; "+
+		"INSERT IGNORE INTO `items` (`id`,`name`,`copy`,`live`,`at`) VALUES (1,_utf8mb4 'a',_utf8mb4 X'69742773',1,'2020-01-01'); -- 273127\n")
+	if _, err := sink.Dump.Split(line[:len(line)-1]); err == nil {
+		t.Error("a line that was cut short was read")
+	}
+}
