@@ -181,62 +181,6 @@ func (p part) compareSQL(value Value, greater bool) string {
 	return name + " IN (" + strings.Join(numbers, ",") + ")"
 }
 
-// MostPlaces is how many places one list may name. Beyond 16,000 values MariaDB stops seeking.
-func (o Order) MostPlaces() int { return 12_000 / max(3, len(o.parts)) }
-
-// AppendIn adds the condition for the rows at some places, of which there must be at least one.
-func (o Order) AppendIn(sql []byte, places [][]Value) []byte {
-	// In a list of rows MySQL compares an ENUM by its name, so each value of one gets its own list.
-	var enums, others []int
-	for i, p := range o.parts {
-		if p.Kind == ordinal {
-			enums = append(enums, i)
-		} else {
-			others = append(others, i)
-		}
-	}
-	if enums == nil {
-		return o.appendList(sql, others, places)
-	}
-	groups := map[string][][]Value{}
-	for _, place := range places {
-		var equal []byte
-		for _, i := range enums {
-			equal = append(o.parts[i].AppendLiteral(append(equal, Quote(o.parts[i].Name)+" = "...), place[i]), " AND "...)
-		}
-		groups[string(equal)] = append(groups[string(equal)], place)
-	}
-	sql = append(sql, "(FALSE"...)
-	for equal, group := range groups {
-		sql = o.appendList(append(sql, " OR "+equal...), others, group)
-	}
-	return append(sql, ')')
-}
-
-// appendList adds an IN for some parts of each place.
-func (o Order) appendList(sql []byte, parts []int, places [][]Value) []byte {
-	left, right := "(", ")"
-	switch len(parts) {
-	case 0:
-		return append(sql, "TRUE"...)
-	case 1:
-		left, right = "", ""
-	}
-	var names []string
-	for _, i := range parts {
-		names = append(names, Quote(o.parts[i].Name))
-	}
-	sql = append(sql, left+strings.Join(names, ",")+right+" IN ("...)
-	for _, place := range places {
-		sql = append(sql, left...)
-		for _, i := range parts {
-			sql = append(o.parts[i].AppendLiteral(sql, place[i]), ',')
-		}
-		sql = append(append(sql[:len(sql)-1], right...), ',')
-	}
-	return append(sql[:len(sql)-1], ')')
-}
-
 // JSON shows a key: its one value, or an object of several.
 func (o Order) JSON(key pipeline.Key) string {
 	values, err := o.Values([]byte(key))

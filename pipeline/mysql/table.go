@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -22,6 +23,9 @@ type Table struct {
 	Indexes        []Index
 	// Key tells the rows apart. It has no parts if no index can.
 	Key Order
+
+	// created is the table's CREATE TABLE; empty if the user may not see it.
+	created string
 }
 
 // Index is one of a table's indexes.
@@ -57,6 +61,8 @@ func (c *Client) Describe(ctx context.Context, database, name string) (*Table, e
 		return nil, fmt.Errorf("%s uses the %s engine, and only InnoDB is offered, since a write must lock rows alone and fail as a whole; "+
 			"convert it with ALTER TABLE %s ENGINE=InnoDB", t, engine, t.SQL())
 	}
+	// First, so that it is never newer than what it vouches for.
+	t.created = t.readCreate(ctx)
 	if err := t.readColumns(ctx); err != nil {
 		return nil, err
 	}
@@ -70,6 +76,13 @@ func (c *Client) Describe(ctx context.Context, database, name string) (*Table, e
 const whereTable = " WHERE TABLE_SCHEMA = ? AND TABLE_NAME = ?"
 
 func (t *Table) names() []any { return []any{t.Database, t.Name} }
+
+var nextID = regexp.MustCompile(` AUTO_INCREMENT=\d+`)
+
+func (t *Table) readCreate(ctx context.Context) (statement string) {
+	_ = t.Get(ctx, "SHOW CREATE TABLE "+t.SQL(), nil, new(string), &statement) // it only saves time
+	return nextID.ReplaceAllString(statement, "")
+}
 
 func (t *Table) readColumns(ctx context.Context) error {
 	const query = `SELECT COLUMN_NAME, COLUMN_TYPE, DATA_TYPE, IS_NULLABLE = 'YES', IFNULL(GENERATION_EXPRESSION, ''), LOWER(EXTRA) LIKE '%on update%',
@@ -172,6 +185,9 @@ func (t *Table) Stats(ctx context.Context) (stats Stats, err error) {
 
 // CheckSame fails if the key has changed, or a column that matters has been added, dropped or redefined.
 func (t *Table) CheckSame(ctx context.Context, matters func(*Column) bool) error {
+	if t.created != "" && t.readCreate(ctx) == t.created {
+		return nil
+	}
 	now, err := t.Describe(ctx, t.Database, t.Name)
 	if errors.Is(err, ErrNoTable) {
 		return fmt.Errorf("%s was dropped or renamed while the job ran; rename it back to continue, or start again with `backfill reset`", t)

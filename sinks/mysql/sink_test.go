@@ -137,6 +137,17 @@ func TestAWriteGivesUpItsLocksWhenARowStaysLocked(t *testing.T) {
 	})
 }
 
+func TestAWriteDoesNotWaitForTheRowsBesideItsOwn(t *testing.T) {
+	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
+		db, table := fixture.Table(t, server, names+"INSERT INTO items (id, name) SELECT n + 6, n FROM "+fixture.Numbers(294)+
+			"; UPDATE items SET live = id NOT IN (100, 200, 205, 300)")
+		update, purge := copyName(table), sink.NewPurge(table, table.Column("at"), "live", false)
+		fixture.Begin(t, db, "SELECT * FROM items WHERE id = 100 FOR UPDATE; SELECT * FROM items WHERE id = 200 FOR UPDATE; SELECT * FROM items WHERE id = 300 FOR UPDATE")
+		fixture.Equal(t, "updated", write(t, update, changesOf(t, update), time.Hour).Changed, 296)
+		fixture.Equal(t, "deleted", write(t, purge, changesOf(t, purge), time.Hour).Changed, 296)
+	})
+}
+
 func TestAStatementWhoseClientHasGivenUpChangesNoMoreRows(t *testing.T) {
 	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
 		db, table := fixture.Table(t, server, names)
