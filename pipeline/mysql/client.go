@@ -28,8 +28,6 @@ type Client struct {
 	BinlogFormat string
 	// MaxPacket is the server's max_allowed_packet.
 	MaxPacket int
-	// AfterWrite, if set, is called after every write that may have changed the job's rows.
-	AfterWrite func(context.Context) error
 
 	release func()
 }

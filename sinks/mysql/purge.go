@@ -75,7 +75,7 @@ func (p *Purge) Write(ctx context.Context, changes []pipeline.Change, fence time
 		return pipeline.Result{}, err
 	}
 	w := write{table: p.query.Table, fence: fence}
-	return w.finish(ctx, w.send(ctx, rows, p.statement))
+	return w.finish(w.send(ctx, rows, p.statement))
 }
 
 // statement has the form for several tables, since the other takes no hint.

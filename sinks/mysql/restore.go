@@ -102,11 +102,11 @@ func (r Restore) Write(ctx context.Context, changes []pipeline.Change, fence tim
 	w := write{table: r.table, fence: fence, lateCode: codeSeveralResults}
 	for columns, rows := range byColumns {
 		if err = w.send(ctx, rows, insertStatement(r.table, columns)); err != nil {
-			return w.finish(ctx, err)
+			return w.finish(err)
 		}
 	}
 	w.result.Rejects, err = r.unlessTaken(ctx, w.result.Rejects)
-	return w.finish(ctx, err)
+	return w.finish(err)
 }
 
 // unlessTaken leaves out the rejects that only lost a race for their key.

@@ -37,7 +37,7 @@ func writeEdits(ctx context.Context, table *mysql.Table, changes []pipeline.Chan
 		err = w.send(ctx, rows[:n], updateStatement(pinned(rows[0].edit)))
 		rows = rows[n:]
 	}
-	return w.finish(ctx, err)
+	return w.finish(err)
 }
 
 func compareColumns(a, b mysql.Edit) int {

@@ -100,15 +100,12 @@ func TestAnUpdateMissesEveryRowThatChangedSinceItWasRead(t *testing.T) {
 func TestNoKindOfWriteStartsAfterItsFence(t *testing.T) {
 	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
 		db, table := fixture.Table(t, server, names)
-		told := 0
-		table.AfterWrite = func(context.Context) error { told++; return nil }
 		lateThenInTime := func(what string, to pipeline.Sink, changes []pipeline.Change) {
-			before, toldBefore := fixture.Rows(t, db, "SELECT * FROM items"), told
+			before := fixture.Rows(t, db, "SELECT * FROM items")
 			late := write(t, to, changes, -time.Second)
 			fixture.Equal(t, "rows after a late "+what, fixture.Rows(t, db, "SELECT * FROM items"), before)
 			fixture.Equal(t, "changed and rejected by a late "+what, late.Changed+len(late.Rejects), 0)
 			fixture.Equal(t, "changed by "+what, write(t, to, changes, time.Hour).Changed, 6)
-			fixture.Equal(t, "calls of AfterWrite for "+what, told-toldBefore, 1)
 		}
 		update, undo, restore := copyName(table), sink.NewUndo(table), sink.NewRestore(table)
 		made := changesOf(t, update)

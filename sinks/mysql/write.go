@@ -8,7 +8,6 @@ package mysql
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -95,10 +94,7 @@ func (w *write) inTimeSQL(ctx context.Context) string {
 }
 
 // finish takes the error that ended the write, after which any statement may have applied.
-func (w *write) finish(ctx context.Context, err error) (pipeline.Result, error) {
-	if after := w.table.AfterWrite; after != nil && (err != nil || w.result.Changed > 0) {
-		err = errors.Join(err, mysql.Classify(after(ctx)))
-	}
+func (w *write) finish(err error) (pipeline.Result, error) {
 	w.result.Exact = true
 	return w.result, err
 }
