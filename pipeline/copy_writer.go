@@ -50,7 +50,7 @@ func (w *writer) writeCopies(ctx context.Context, b *batch, changes []Change, gr
 	}
 	b.changes = append(slices.DeleteFunc(changes, func(change Change) bool { return !again[change.Key] }), b.changes...)
 	w.slowDown()
-	return made, Transient(errors.New("the destination is overloaded: " + result.Again[0].Reason))
+	return made, Transient(errors.New("the destination is overloaded or not ready: " + result.Again[0].Reason))
 }
 
 func (w *writer) bookCopies(c *Checkpoint, made int) {

@@ -16,6 +16,13 @@ type pass struct {
 }
 
 func (r *Runner) run(ctx context.Context, p pass) error {
+	if compares := p.compares && p.task.Differ != nil; p.task.Copies && !p.task.InOrder && !compares {
+		return r.runCopies(ctx, p)
+	}
+	return r.runFlow(ctx, p)
+}
+
+func (r *Runner) runFlow(ctx context.Context, p pass) error {
 	if err := r.outwaitCopies(ctx, p.task); err != nil {
 		return err
 	}

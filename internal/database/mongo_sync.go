@@ -54,7 +54,7 @@ func (m *mongoDatabase) addSync(ctx context.Context, work *Work) (func(context.C
 	work.Actions = []string{"copy the documents to " + to.name}
 	work.Sample = func(ctx context.Context) ([]pipeline.Key, error) { return scanner.Sample(ctx, sampleKeys, sampleBytes) }
 	work.Footprint = m.syncFootprint
-	work.Diff = func(change pipeline.Change) []FieldDiff { return copyDiff(ctx, scanner, copier, change) }
+	work.Diff = func(change pipeline.Change) []FieldDiff { return m.copyDiff(ctx, scanner, copier, change) }
 	return func(ctx context.Context) preflight.Results {
 		return slices.Concat(preflight.MongoFilter(ctx, coll, query), preflight.Destination(ctx, to, to.name, spec), preflight.SyncChanges(*job))
 	}, nil
@@ -103,7 +103,7 @@ func (m *mongoDatabase) syncFootprint(ctx context.Context, changes []pipeline.Ch
 
 // copyDiff reads the document again, since a change holds only what the destination gets. It is
 // asked of the few documents that a report shows.
-func copyDiff(ctx context.Context, loader pipeline.Loader, copier *transform.Copy, change pipeline.Change) (diffs []FieldDiff) {
+func (m *mongoDatabase) copyDiff(ctx context.Context, loader pipeline.Loader, copier *transform.Copy, change pipeline.Change) (diffs []FieldDiff) {
 	if change.Remove {
 		return nil
 	}
@@ -118,7 +118,13 @@ func copyDiff(ctx context.Context, loader pipeline.Loader, copier *transform.Cop
 		return text
 	}
 	for _, field := range copier.Compare(records[0].Data) {
-		diffs = append(diffs, FieldDiff{Path: field.Name, Before: show(field.Before), After: show(field.After)})
+		switch after := show(field.After); {
+		case m.opts.Purpose == ToRun:
+			diffs = append(diffs, FieldDiff{Path: field.Name, Before: show(field.Before), After: after})
+		case after != "":
+			// What the copy should be. An arrow would pass for one from what the destination holds.
+			diffs = append(diffs, FieldDiff{Path: field.Name, Before: after, After: after, Read: true})
+		}
 	}
 	return diffs
 }
