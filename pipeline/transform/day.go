@@ -48,11 +48,17 @@ func DayOf(path, from string, zone *time.Location, format Format) Field {
 // startOfDay is the first instant that has t's date in zone. That is not always midnight: clocks
 // may skip it or pass it twice, and time.Date makes no promise about either.
 func startOfDay(t time.Time, zone *time.Location) time.Time {
+	// No change of clocks reaches further than this.
+	const reach = 50 * time.Hour
 	t = t.In(zone)
+	if since, _ := t.ZoneBounds(); since.IsZero() || t.Sub(since) > reach {
+		hour, minute, second := t.Clock()
+		return t.Add(-time.Duration(hour*3600+minute*60+second)*time.Second - time.Duration(t.Nanosecond()))
+	}
 	year, month, day := t.Date()
 	midnight := time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
 	// Walk forward through the stretches of constant offset that could touch the day.
-	for at := t.Add(-50 * time.Hour); ; {
+	for at := t.Add(-reach); ; {
 		_, offset := at.Zone()
 		_, end := at.ZoneBounds()
 		first := midnight.Add(-time.Duration(offset) * time.Second)

@@ -29,7 +29,7 @@ func (s *Sink) Write(ctx context.Context, changes []pipeline.Change, fence time.
 	if s.coll.Clustered {
 		most = 1
 	}
-	groups, err := groupAlike(changes, most)
+	groups, err := groupAlike(changes, most, s.coll.ShardKey != nil)
 	if err != nil {
 		return pipeline.Result{}, err
 	}

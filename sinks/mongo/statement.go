@@ -26,10 +26,11 @@ type member struct {
 // group is changes that differ only in their values, so that one statement can make them all.
 type group []member
 
-func groupAlike(changes []pipeline.Change, most int) ([]group, error) {
+// groupAlike makes groups of up to most changes. twins says that two may have the same key.
+func groupAlike(changes []pipeline.Change, most int, twins bool) ([]group, error) {
 	var groups []group
 	filling := map[string]int{}
-	seen := make(map[pipeline.Key]bool, len(changes))
+	seen := map[pipeline.Key]bool{}
 	var shape []byte
 	allPins := make(mongodb.Pins, 0, 2*len(changes))
 	for _, change := range changes {
@@ -50,7 +51,9 @@ func groupAlike(changes []pipeline.Change, most int) ([]group, error) {
 			at = len(groups)
 			filling[string(shape)], groups = at, append(groups, make(group, 0, min(most, len(changes)/(at+1)+1)))
 		}
-		groups[at], seen[change.Key] = append(groups[at], next), true
+		if groups[at] = append(groups[at], next); twins {
+			seen[change.Key] = true
+		}
 	}
 	return groups, nil
 }
