@@ -7,26 +7,46 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime"
 	"slices"
 	"syscall"
 )
 
-var rounds = flag.Int("rounds", 5, "times to run each contender")
+var (
+	rounds = flag.Int("rounds", 5, "times to run each contender; long races stop sooner")
+	scale  = flag.Float64("scale", 1, "multiplies the number of documents in each MongoDB race, such as 0.01 to try one")
+	only   = flag.String("only", "", "run only the contenders whose names match this regular expression")
+)
+
+// The second race has ten times the documents of the first.
+const smallRace, largeRace = "update", "update-large"
 
 // races are in the order of the manual's table.
-var races = []race{
-	dayRace("update", 200_000),
-	pacedRace(),
-	purgeRace("purge", 2_100_000, 1_600_000),
-	syncRace("sync", 350_000),
-	syncMemoryRace("sync-memory", 4000),
-	mysqlUpdateRace(),
-	mysqlPurgeRace("mysql-purge", false),
-	mysqlPurgeRace("mysql-purge-archive", true),
+func races() []race {
+	return []race{
+		dayRace(smallRace, scaled(200_000), 0),
+		dayRace(largeRace, scaled(2_000_000), 2),
+		rerunRace(scaled(200_000)),
+		pacedRace(scaled(80_000)),
+		largeDocumentsRace(1, scaled(600)),
+		largeDocumentsRace(15, scaled(40)),
+		latencyRace(scaled(400_000)),
+		distanceRace(scaled(200_000)),
+		killRace(scaled(20_000_000)),
+		purgeRace("purge", scaled(2_100_000), scaled(1_600_000)),
+		syncRace("sync", scaled(350_000)),
+		syncMemoryRace("sync-memory", scaled(4000)),
+		mysqlUpdateRace(),
+		mysqlPurgeRace("mysql-purge", false),
+		mysqlPurgeRace("mysql-purge-archive", true),
+	}
 }
+
+func scaled(documents int) int { return max(1, int(math.Round(float64(documents)**scale))) }
 
 func main() {
 	flag.Parse()
@@ -40,14 +60,12 @@ func main() {
 }
 
 func run(ctx context.Context, names []string) error {
-	var known []string
-	for _, r := range races {
-		known = append(known, r.name)
+	if *rounds < 1 || *scale <= 0 {
+		return fmt.Errorf("-rounds is %d and -scale is %v; make both more than 0", *rounds, *scale)
 	}
-	for _, name := range names {
-		if !slices.Contains(known, name) {
-			return fmt.Errorf("there is no race %q; choose from %v", name, known)
-		}
+	chosen, err := choose(races(), names, *only)
+	if err != nil {
+		return err
 	}
 	track, err := openTrack(ctx)
 	if err != nil {
@@ -55,12 +73,45 @@ func run(ctx context.Context, names []string) error {
 	}
 	defer track.close()
 	fmt.Printf("%d cores, %s/%s; medians, with the least and the most\n", runtime.NumCPU(), runtime.GOOS, runtime.GOARCH)
-	for _, r := range races {
-		if slices.Contains(names, r.name) || len(names) == 0 && !r.optional {
-			if err := r.hold(ctx, track); err != nil {
-				return fmt.Errorf("%s: %w", r.name, err)
-			}
+	held := map[string]results{}
+	for _, r := range chosen {
+		if held[r.name], err = r.hold(ctx, track); err != nil {
+			return fmt.Errorf("%s: %w", r.name, err)
+		}
+		if r.name == largeRace {
+			printGrowth(held[smallRace], held[largeRace])
 		}
 	}
 	return nil
+}
+
+// choose gives the named races, or else the default ones, with the contenders that match a pattern.
+func choose(all []race, names []string, pattern string) (chosen []race, err error) {
+	wanted, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, fmt.Errorf("-only: %w", err)
+	}
+	var known, entered []string
+	for _, r := range all {
+		known = append(known, r.name)
+		if !slices.Contains(names, r.name) && (len(names) > 0 || r.optional) {
+			continue
+		}
+		r.contenders = slices.DeleteFunc(r.contenders, func(c contender) bool {
+			entered = append(entered, c.name)
+			return !wanted.MatchString(c.name)
+		})
+		if len(r.contenders) > 0 {
+			chosen = append(chosen, r)
+		}
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("there is no race %q; choose from %v", name, known)
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("-only %q matches no contender; choose from %q", pattern, entered)
+	}
+	return chosen, nil
 }

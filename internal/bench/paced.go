@@ -11,30 +11,24 @@ import (
 )
 
 const (
-	pacedDocuments = 80_000
-	pacedRate      = 4000
-	pacedMaxLag    = 12_000
+	pacedRate   = 4000
+	pacedMaxLag = 12_000
 )
 
 // pacedChain is one lap's broker, relay and consumer.
 type pacedChain struct {
-	kafka    *testserver.Kafka
-	relay    *relay.Relay
-	consumer *consumer.Consumer
+	documents int
+	kafka     *testserver.Kafka
+	relay     *relay.Relay
+	consumer  *consumer.Consumer
 }
 
 // pacedRace times each contender until the consumer has taken its last event.
-func pacedRace() race {
-	var chain pacedChain
+func pacedRace(documents int) race {
+	chain := &pacedChain{documents: documents}
 	return race{
-		name: "paced", maxRounds: 3, check: checkDays,
-		title: fmt.Sprintf("%d documents, until a consumer of %d events a second has them all; max_lag %d", pacedDocuments, pacedRate, pacedMaxLag),
-		prepare: func(ctx context.Context, t *track) error {
-			if err := seedWorkOrders(pacedDocuments)(ctx, t); err != nil {
-				return err
-			}
-			return chain.start(ctx, t)
-		},
+		name: "paced", maxRounds: 3, data: workOrders(documents), prepare: chain.start, check: checkDays(documents),
+		title: fmt.Sprintf("%d documents, until a consumer of %d events a second has them all; max_lag %d", documents, pacedRate, pacedMaxLag),
 		contenders: []contender{
 			{"the consumer alone, its events waiting", chain.consumerAlone},
 			{"backfill", chain.backfill},
@@ -66,12 +60,12 @@ func (c *pacedChain) consumerAlone(ctx context.Context, t *track) (lap, error) {
 	if err := rawUpdateMany(ctx, t); err != nil {
 		return lap{}, err
 	}
-	if err := reach(ctx, c.relay.Relayed, pacedDocuments); err != nil {
+	if err := reach(ctx, c.relay.Relayed, c.documents); err != nil {
 		return lap{}, err
 	}
 	began := time.Now()
 	c.consumer.Resume()
-	err := reach(ctx, c.consumer.Consumed, pacedDocuments)
+	err := reach(ctx, c.consumer.Consumed, c.documents)
 	return lap{took: time.Since(began)}, err
 }
 
@@ -84,18 +78,11 @@ func (c *pacedChain) backfill(ctx context.Context, t *track) (lap, error) {
 		return result, err
 	}
 	result.remark = fmt.Sprintf("the process ended after %.2f s", result.took.Seconds())
-	err = reach(ctx, c.consumer.Consumed, pacedDocuments)
+	err = reach(ctx, c.consumer.Consumed, c.documents)
 	result.took = time.Since(began)
 	return result, err
 }
 
-func reach(ctx context.Context, count func() int64, want int64) error {
-	for ticks := time.Tick(10 * time.Millisecond); count() < want; {
-		select {
-		case <-ticks:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return nil
+func reach(ctx context.Context, count func() int64, want int) error {
+	return await(ctx, 10*time.Millisecond, func() (bool, error) { return count() >= int64(want), nil })
 }

@@ -26,7 +26,7 @@ func purgeRace(name string, logs, old int) race {
 		name:      name,
 		title:     fmt.Sprintf("delete %s of %s logs", humanize.Comma(int64(old)), humanize.Comma(int64(logs))),
 		maxRounds: 3,
-		prepare:   func(ctx context.Context, t *track) error { return seed.Insert(ctx, t.coll, logs, seed.Logs()) },
+		data:      &dataset{"logs", logs, seed.Logs},
 		check: func(ctx context.Context, t *track) error {
 			left, err := t.coll.CountDocuments(ctx, bson.M{})
 			if err != nil {

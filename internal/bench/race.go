@@ -3,9 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
-	"slices"
-	"text/tabwriter"
 	"time"
 )
 
@@ -16,29 +13,47 @@ type race struct {
 	optional bool
 	// ownServer races start their database in prepare, and get no MongoDB.
 	ownServer bool
-	// maxRounds, if set, caps the rounds of a race whose times hardly vary.
+	// maxRounds, if set, caps the rounds of a race that is long, or whose times hardly vary.
 	maxRounds int
-	// prepare makes fresh data before each timing, and check judges what the contender left.
-	prepare, check func(context.Context, *track) error
+	// data, if set, is seeded once and restored for each lap. Otherwise a lap gets an empty server.
+	data *dataset
+	// prepare comes before each timing, and check judges what the contender left.
+	// A race whose contenders do different work has no check: each of them is checked.
+	prepare, check step
 	contenders     []contender
+	// subjects name the contenders whose speed is given against every other's.
+	subjects []string
 }
+
+type (
+	step   = func(context.Context, *track) error
+	timing = func(context.Context, *track) (lap, error)
+)
 
 type contender struct {
 	name string
-	run  func(context.Context, *track) (lap, error)
+	run  timing
 }
 
-// lap is one timing. Memory is known only of a separate process.
+// lap is one timing. Memory and output are known only of a separate process.
 type lap struct {
 	took    time.Duration
 	peakRSS uint64
+	stdout  []byte
 	remark  string
+	// figures are further measures, the same ones in each lap of a contender.
+	figures []figure
 	// estimate marks a time that is scaled up from a part of the work. It is taken once.
 	estimate bool
 }
 
+type figure struct {
+	name  string
+	value float64
+}
+
 // timed makes a contender's run of work that happens inside this process.
-func timed(work func(context.Context, *track) error) func(context.Context, *track) (lap, error) {
+func timed(work step) timing {
 	return func(ctx context.Context, t *track) (lap, error) {
 		began := time.Now()
 		err := work(ctx, t)
@@ -46,24 +61,37 @@ func timed(work func(context.Context, *track) error) func(context.Context, *trac
 	}
 }
 
-func (r race) hold(ctx context.Context, t *track) error {
+// checked gives a contender a check of its own.
+func checked(run timing, check step) timing {
+	return func(ctx context.Context, t *track) (lap, error) {
+		result, err := run(ctx, t)
+		if err != nil {
+			return result, err
+		}
+		return result, check(ctx, t)
+	}
+}
+
+func (r race) hold(ctx context.Context, t *track) (results, error) {
 	fmt.Printf("\n%s: %s\n", r.name, r.title)
-	laps := make([][]lap, len(r.contenders))
+	all := make(results, len(r.contenders))
 	for round := 0; round < *rounds && (r.maxRounds == 0 || round < r.maxRounds); round++ {
 		for turn := range r.contenders {
 			i := (turn + round) % len(r.contenders)
-			if round > 0 && laps[i][0].estimate {
+			if round > 0 && all[i].laps[0].estimate {
 				continue
 			}
-			result, err := r.lap(ctx, t, r.contenders[i])
+			c := r.contenders[i]
+			result, err := r.lap(ctx, t, c)
 			if err != nil {
-				return fmt.Errorf("%s: %w", r.contenders[i].name, err)
+				return nil, fmt.Errorf("%s: %w", c.name, err)
 			}
-			laps[i] = append(laps[i], result)
+			fmt.Printf("  round %d, %s: %s\n", round+1, c.name, result)
+			all[i] = series{c.name, append(all[i].laps, result)}
 		}
 	}
-	r.print(laps)
-	return nil
+	all.print(r.subjects)
+	return all, nil
 }
 
 func (r race) lap(ctx context.Context, t *track, c contender) (lap, error) {
@@ -71,47 +99,27 @@ func (r race) lap(ctx context.Context, t *track, c contender) (lap, error) {
 		return lap{}, err
 	}
 	result, err := c.run(ctx, t)
-	if err != nil || result.estimate {
+	if err != nil || result.estimate || r.check == nil {
 		return result, err
 	}
 	return result, r.check(ctx, t)
 }
 
-func (r race) setUp(ctx context.Context, t *track) error {
-	if r.ownServer {
-		t.endLap()
+func (r race) setUp(ctx context.Context, t *track) (err error) {
+	t.endLap()
+	switch {
+	case r.ownServer:
 		return r.prepare(ctx, t)
+	case r.data != nil:
+		err = t.restore(ctx, r.data)
+	default:
+		err = t.beginLap(ctx)
 	}
-	if err := t.beginLap(ctx); err != nil {
-		return err
+	if err == nil && r.prepare != nil {
+		err = r.prepare(ctx, t)
 	}
-	if err := r.prepare(ctx, t); err != nil {
+	if err != nil {
 		return err
 	}
 	return t.settle(ctx)
-}
-
-func (r race) print(laps [][]lap) {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	defer table.Flush()
-	fmt.Fprintf(table, "  \tseconds\tspeed against the first\tpeak memory\t\n")
-	for i, c := range r.contenders {
-		var seconds, speeds []float64
-		var peak uint64
-		for round, l := range laps[i] {
-			seconds, speeds = append(seconds, l.took.Seconds()), append(speeds, laps[0][round].took.Seconds()/l.took.Seconds())
-			peak = max(peak, l.peakRSS)
-		}
-		memory := ""
-		if peak > 0 {
-			memory = fmt.Sprintf("%d MiB", peak>>20)
-		}
-		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\t%s\n", c.name, spread(seconds), spread(speeds), memory, laps[i][len(laps[i])-1].remark)
-	}
-}
-
-func spread(values []float64) string {
-	slices.Sort(values)
-	n := len(values)
-	return fmt.Sprintf("%.2f (%.2f-%.2f)", (values[(n-1)/2]+values[n/2])/2, values[0], values[n-1])
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -9,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shirou/gopsutil/v4/process"
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
@@ -17,6 +15,8 @@ import (
 
 	"example.com/backfill/internal/testserver"
 )
+
+var serverOptions = testserver.MongoOptions{CacheGB: 8, OplogSizeMB: 8192}
 
 // track is the servers and the program that every race uses.
 type track struct {
@@ -27,6 +27,8 @@ type track struct {
 	coll    *mongo.Collection
 	// stops end what a lap has started.
 	stops []func()
+	// images are the data sets seeded so far, by name.
+	images map[string]*image
 }
 
 func openTrack(ctx context.Context) (*track, error) {
@@ -34,7 +36,7 @@ func openTrack(ctx context.Context) (*track, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &track{dir: dir}
+	t := &track{dir: dir, images: map[string]*image{}}
 	if t.program, err = testserver.Build(ctx, testserver.Backfill); err != nil {
 		t.close()
 	}
@@ -43,6 +45,9 @@ func openTrack(ctx context.Context) (*track, error) {
 
 func (t *track) close() {
 	t.endLap()
+	for _, saved := range t.images {
+		saved.server.Stop()
+	}
 	_ = os.RemoveAll(t.dir)
 }
 
@@ -56,15 +61,23 @@ func (t *track) endLap() {
 // beginLap starts a new server, since a used one spends a varying part of its time on evicting
 // what earlier laps left in its cache.
 func (t *track) beginLap(ctx context.Context) (err error) {
-	t.endLap()
-	if t.mongo, err = testserver.StartMongo(ctx, testserver.MongoOptions{CacheGB: 8, OplogSizeMB: 8192}); err != nil {
+	if t.mongo, err = testserver.StartMongo(ctx, serverOptions); err != nil {
 		return err
 	}
 	t.stops = append(t.stops, t.mongo.Stop)
+	return t.connect(ctx)
+}
+
+func (t *track) connect(ctx context.Context) (err error) {
 	if t.client, err = mongo.Connect(options.Client().ApplyURI(t.mongo.URI).SetWriteConcern(writeconcern.Majority())); err != nil {
 		return err
 	}
-	t.stops = append(t.stops, func() { _ = t.client.Disconnect(ctx) })
+	t.stops = append(t.stops, func() {
+		// The server may be gone, and the driver would wait for it.
+		ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+		defer cancel()
+		_ = t.client.Disconnect(ctx)
+	})
 	t.coll = t.client.Database("bench").Collection("documents")
 	return nil
 }
@@ -76,39 +89,24 @@ func (t *track) settle(ctx context.Context) error {
 
 // backfill times one whole process, on a job whose source is the track's collection.
 func (t *track) backfill(ctx context.Context, job string, args ...string) (lap, error) {
+	return t.runJob(ctx, t.program, t.mongo.URI, job, args...)
+}
+
+// runJob is backfill with another build of the program, or another way to the server.
+func (t *track) runJob(ctx context.Context, program, uri, job string, args ...string) (lap, error) {
 	path := filepath.Join(t.dir, "job.yaml")
-	head := fmt.Sprintf("version: 1\nname: bench\nsource: { uri: %q, database: bench, collection: documents }\n", t.mongo.URI)
+	head := fmt.Sprintf("version: 1\nname: bench\nsource: { uri: %q, database: bench, collection: documents }\n", uri)
 	if err := os.WriteFile(path, []byte(head+job), 0o600); err != nil {
 		return lap{}, err
 	}
-	return timeProcess(ctx, t.program, append(args, path)...)
+	return timeProcess(ctx, program, append(args, path)...)
 }
 
-func timeProcess(ctx context.Context, program string, args ...string) (lap, error) {
-	command := testserver.Command(ctx, program, args...)
-	var output bytes.Buffer
-	command.Stdout, command.Stderr = &output, &output
-	began := time.Now()
-	if err := command.Start(); err != nil {
-		return lap{}, err
+// expect fails unless so many documents match a filter.
+func (t *track) expect(ctx context.Context, want int, what string, filter bson.M) error {
+	found, err := t.coll.CountDocuments(ctx, filter)
+	if err == nil && found != int64(want) {
+		err = fmt.Errorf("%d documents %s, and %d should", found, what, want)
 	}
-	ended := make(chan error)
-	go func() { ended <- command.Wait() }()
-
-	// The peak that wait reports would include this process's own, from before the exec.
-	var result lap
-	child := process.Process{Pid: int32(command.Process.Pid)}
-	for ticks := time.Tick(25 * time.Millisecond); ; {
-		select {
-		case <-ticks:
-			if memory, err := child.MemoryInfoWithContext(ctx); err == nil {
-				result.peakRSS = max(result.peakRSS, memory.RSS)
-			}
-		case err := <-ended:
-			if result.took = time.Since(began); err != nil {
-				return result, fmt.Errorf("%w\n%s", err, &output)
-			}
-			return result, nil
-		}
-	}
+	return err
 }

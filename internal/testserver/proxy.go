@@ -3,6 +3,8 @@ package testserver
 import (
 	"bytes"
 	"context"
+	"errors"
+	"io"
 	"net"
 	"net/url"
 	"slices"
@@ -10,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 // longestMatch is how much of a connection's past is kept, so that a match is
@@ -27,6 +30,7 @@ type Proxy struct {
 	running  sync.WaitGroup
 
 	connections, requests atomic.Int64
+	roundTrip             atomic.Int64
 
 	mu    sync.Mutex
 	traps []*trap
@@ -55,23 +59,39 @@ func StartProxy(target string) (*Proxy, error) {
 	return p, nil
 }
 
-// Proxy starts a proxy before the first server in m.URI, for this test. It also
-// returns a URI that keeps the driver from finding a way around it.
-func (m *Mongo) Proxy(t testing.TB) (*Proxy, string) {
-	t.Helper()
+// StartProxy starts a proxy before the first server in m.URI. It also returns
+// a URI that keeps the driver from finding a way around it.
+func (m *Mongo) StartProxy() (*Proxy, string, error) {
 	uri, err := url.Parse(m.URI)
 	if err != nil {
-		t.Fatal("Mongo.URI is not a URI")
+		return nil, "", errors.New("Mongo.URI is not a URI")
 	}
 	first, _, _ := strings.Cut(uri.Host, ",")
-	p := mustStart(t, func() (*Proxy, error) { return StartProxy(first) })
-	t.Cleanup(p.Stop)
+	p, err := StartProxy(first)
+	if err != nil {
+		return nil, "", err
+	}
 	query := uri.Query()
 	query.Del("replicaSet")
 	query.Set("directConnection", "true")
 	uri.Host, uri.RawQuery = p.Addr, query.Encode()
-	return p, uri.String()
+	return p, uri.String(), nil
 }
+
+// Proxy is StartProxy for one test.
+func (m *Mongo) Proxy(t testing.TB) (*Proxy, string) {
+	t.Helper()
+	p, uri, err := m.StartProxy()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(p.Stop)
+	return p, uri
+}
+
+// Delay makes the server seem a round trip away to connections that open from now on.
+// It does not limit their bandwidth.
+func (p *Proxy) Delay(roundTrip time.Duration) { p.roundTrip.Store(int64(roundTrip)) }
 
 // Counts gives the connections and requests so far. A request is whatever a client sends between two replies.
 func (p *Proxy) Counts() (connections, requests int64) {
@@ -149,9 +169,10 @@ func (p *Proxy) accept() {
 
 // link is one client's connection and its twin to the server.
 type link struct {
-	client, server net.Conn
-	dropReply      atomic.Pointer[trap]
-	awaitsReply    atomic.Bool
+	client, server    net.Conn
+	requests, replies io.Reader
+	dropReply         atomic.Pointer[trap]
+	awaitsReply       atomic.Bool
 }
 
 func (p *Proxy) serve(ctx context.Context, client net.Conn) {
@@ -164,7 +185,11 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn) {
 	}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 
-	l := &link{client: client, server: server}
+	l := &link{client: client, server: server, requests: client, replies: server}
+	if roundTrip := time.Duration(p.roundTrip.Load()); roundTrip > 0 {
+		time.Sleep(roundTrip) // TCP's handshake
+		l.requests, l.replies = delayed(ctx, client, roundTrip/2), delayed(ctx, server, roundTrip/2)
+	}
 	p.running.Go(func() {
 		p.forwardRequests(ctx, l)
 		// Half a close lets the server finish what a dead client had sent.
@@ -177,7 +202,7 @@ func (p *Proxy) forwardRequests(ctx context.Context, l *link) {
 	buffer := make([]byte, 64<<10)
 	old := 0
 	for {
-		n, err := l.client.Read(buffer[old:])
+		n, err := l.requests.Read(buffer[old:])
 		if err != nil || ctx.Err() != nil {
 			return
 		}
@@ -213,7 +238,7 @@ func (l *link) spring(ctx context.Context, t *trap) bool {
 func (l *link) forwardReplies(ctx context.Context) {
 	buffer := make([]byte, 64<<10)
 	for {
-		n, err := l.server.Read(buffer)
+		n, err := l.replies.Read(buffer)
 		if err != nil || ctx.Err() != nil {
 			return
 		}
@@ -226,4 +251,38 @@ func (l *link) forwardReplies(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// delayed gives each piece of source a fixed time after it arrived, and reads on meanwhile.
+func delayed(ctx context.Context, source io.Reader, by time.Duration) io.Reader {
+	type piece struct {
+		data []byte
+		err  error
+		due  time.Time
+	}
+	// Room for 256 MiB in flight, which is more than loopback carries in any likely delay.
+	inFlight := make(chan piece, 4096)
+	go func() {
+		defer close(inFlight)
+		buffer := make([]byte, 64<<10)
+		for err := error(nil); err == nil; {
+			var n int
+			n, err = source.Read(buffer)
+			inFlight <- piece{bytes.Clone(buffer[:n]), err, time.Now().Add(by)}
+		}
+	}()
+	reader, writer := io.Pipe()
+	context.AfterFunc(ctx, func() { _ = reader.Close() })
+	go func() {
+		for p := range inFlight {
+			time.Sleep(time.Until(p.due))
+			if len(p.data) > 0 {
+				_, _ = writer.Write(p.data) // fails only once the link has ended
+			}
+			if p.err != nil {
+				writer.CloseWithError(p.err)
+			}
+		}
+	}()
+	return reader
 }

@@ -1,7 +1,11 @@
 package testserver
 
 import (
+	"bytes"
+	"io"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	"go.mongodb.org/mongo-driver/v2/mongo"
@@ -54,4 +58,17 @@ func TestProxyHoldsARequestUntilReleasedOrCut(t *testing.T) {
 	}
 	release()
 	check(t, <-result)
+}
+
+func TestADelayIsPaidOnceHoweverMuchIsSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const delay = 10 * time.Millisecond
+		sent := bytes.Repeat([]byte("0123456"), 1<<18)
+		began := time.Now()
+		got, err := io.ReadAll(delayed(t.Context(), bytes.NewReader(sent), delay))
+		check(t, err)
+		if took := time.Since(began); took != delay || !bytes.Equal(got, sent) {
+			t.Fatalf("%d bytes came after %v, want the same %d after %v", len(got), took, len(sent), delay)
+		}
+	})
 }
