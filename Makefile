@@ -1,9 +1,10 @@
 PKG ?= ./...
 FAULTS ?= 200
+MYSQL_FAULTS ?= 60
 SEED ?= $(shell date +%s)
 SMALL_DISK ?= /dev/shm
 VERSIONS ?= 5.0 6.0 7.0 8.0 8.3
-MONGO_PKG := ./pipeline/... ./sinks/... ./lag/mongo/... $(addprefix ./internal/e2e/,documents indexes deployments lease)
+MONGO_PKG := ./pipeline/source/mongo ./pipeline/store/mongo ./lag/mongo $(addprefix ./internal/e2e/,documents indexes deployments lease purge)
 # Several packages start clusters of their own, so few run at once; within one, tests mostly wait.
 TEST_FLAGS ?= -p 2 -parallel 4
 
@@ -37,6 +38,7 @@ test-versions:
 
 chaos:
 	go test -count 1 -v -timeout 0 -parallel 2 ./internal/e2e/chaos -seed $(SEED) -faults $(FAULTS)
+	go test -count 1 -v -timeout 0 -parallel 2 ./internal/e2e/mysqlchaos -seed $(SEED) -faults $(MYSQL_FAULTS)
 
 lint: $(LINT)
 	$(LINT) run $(PKG)
