@@ -92,6 +92,10 @@ func (m *mysqlDatabase) open(ctx context.Context) (*Work, preflight.Results) {
 		Actions:   m.updateActions(),
 		Footprint: m.footprint,
 	}
+	if m.past.Started() && m.past.Target.ID == "" {
+		// The job began on a table with no key, so it only builds indexes, and one of those may be a key now.
+		work.Job.Target.ID = ""
+	}
 	work.Undo, _ = m.undo()
 	if m.opts.Purpose == ToUndo {
 		// It needs nothing of the file's action, which may have been edited since.

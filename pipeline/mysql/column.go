@@ -13,7 +13,7 @@ import (
 // Kind groups the column types whose values are read and written alike.
 type Kind int
 
-// The kinds.
+// The kinds. A checkpoint holds the numbers of its key's, so new ones go at the end.
 const (
 	// Opaque values, such as geometries, can be archived and restored, and not computed.
 	Opaque Kind = iota

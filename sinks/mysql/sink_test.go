@@ -2,6 +2,7 @@ package mysql_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -177,6 +178,32 @@ func TestOnlyTheRowsThatTheServerRefusesAreRejected(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAnExpressionThatASelectOnlyWarnsOfIsRejected(t *testing.T) {
+	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
+		db, table := fixture.Table(t, server, `CREATE TABLE items (id INT PRIMARY KEY, digits VARCHAR(9), result INT);
+			INSERT INTO items VALUES (1, '12', 0), (2, '12abc', 0), (3, '0', 0)`)
+		update := sink.NewUpdate(table, "", []sink.Field{sink.Expression(table.Column("result"), "24 DIV CAST(digits AS SIGNED)")})
+		fixture.Equal(t, "rejects", len(write(t, update, changesOf(t, update), time.Hour).Rejects), 2)
+		fixture.Equal(t, "results", fixture.Rows(t, db, "SELECT result FROM items"), "2; 0; 0")
+	})
+}
+
+func TestADatetimeWhoseDayIsInDoubtIsRejected(t *testing.T) {
+	_, table := fixture.Table(t, testserver.SharedMySQL(t), "CREATE TABLE items (id INT PRIMARY KEY, at DATETIME, day DATE)")
+	newYork, err := time.LoadLocation("America/New_York")
+	fixture.Must(t, err)
+	// Its midnight falls between the two turns of New York's repeated hour.
+	field, err := sink.DayOf(table.Column("day"), sink.Day{Source: table.Column("at"), SourceZone: newYork, Zone: time.FixedZone("-06", -6*3600)})
+	fixture.Must(t, err)
+	update := sink.NewUpdate(table, "", []sink.Field{field})
+	for at, want := range map[string]string{"00:59:59": "2024-11-02", "01:30:00": "either of two days", "02:00:00": "2024-11-03"} {
+		verdict, err := update.Transform(pipeline.Record{Ref: pipeline.Ref{Key: "'1'"}, Data: []byte("'1',NULL,'2024-11-03 " + at + "'")})
+		if got := fmt.Sprint(string(verdict.Edit), err); !strings.Contains(got, want) {
+			t.Errorf("%s gave %s, not %s", at, got, want)
+		}
+	}
 }
 
 func TestAPurgeDeletesOnlyTheVersionThatItArchived(t *testing.T) {

@@ -36,6 +36,12 @@ func TestAnIndexThatCannotServeFailsClearly(t *testing.T) {
 	})
 }
 
+func TestATableWithNoKeyCanBeGivenOne(t *testing.T) {
+	job := newJob(t, testserver.SharedMySQL(t), "CREATE TABLE items (id INT NOT NULL)", "indexes: [{ keys: { id: 1 }, unique: true }]")
+	fixture.Equal(t, "built", run(job, 0).Indexes[0].Built, true)
+	fixture.Equal(t, "built again", run(job, 0).Indexes[0].Built, false)
+}
+
 func TestAnIndexBuildGivesWayToALongTransaction(t *testing.T) {
 	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
 		job := newJob(t, server, orders(100), "indexes: [{ keys: { day: 1 } }]")

@@ -123,7 +123,11 @@ func TestTheDocumentedGrantsAreEnoughUnderACapOnConnections(t *testing.T) {
 		write(fillOrders + "indexes: [{ keys: { modified: 1 }, for_query: { where: modified = '2024-01-02' } }]")
 		job.Do(10, "plan").Says("GRANT SELECT, UPDATE, INDEX ON `"+user+"`.`items` TO `"+user+"`@`%`", "CREATE, DROP ON")
 
-		job.DB.MustExec(t, strings.NewReplacer("shop.orders", user+".items", "backfill.*", job.StateDB.Name+".*", "TO backfill", "TO "+user).Replace(documented))
+		role, toUser := user+"_role", map[bool]string{false: " TO ", true: " FOR "}[server.MariaDB]+user
+		t.Cleanup(func() { _, _ = server.DB().Exec("DROP ROLE " + role) })
+		job.DB.MustExec(t, "CREATE ROLE "+role+"; GRANT "+role+" TO "+user+"; SET DEFAULT ROLE "+role+toUser)
+		// Those on the table go through a role.
+		job.DB.MustExec(t, strings.NewReplacer("shop.orders TO backfill", user+".items TO "+role, "backfill.* TO backfill", job.StateDB.Name+".* TO "+user).Replace(documented))
 		do("plan")
 		do("run", "--yes")
 		do("undo", "--yes")

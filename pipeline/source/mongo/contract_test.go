@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"example.com/backfill/internal/e2e/documents/fixture"
+	"example.com/backfill/internal/testserver"
 	"example.com/backfill/pipeline/mongodb"
 	source "example.com/backfill/pipeline/source/mongo"
 	"example.com/backfill/pipeline/source/sourcetest"
@@ -13,7 +14,7 @@ import (
 func TestContract(t *testing.T) {
 	t.Parallel()
 	sourcetest.Run(t, func(t *testing.T, wanted []bool) (c sourcetest.Collection) {
-		job := fixture.Shared(t)
+		job := fixture.New(t, testserver.SharedMongo(t))
 		job.Create(`"capped": false`)
 		for i, want := range wanted {
 			job.Insert(fmt.Sprintf(`{"_id": %d, "wanted": %t}`, i, want))
