@@ -77,7 +77,7 @@ func (b *backlog) restoreTrail(now time.Time, l *ledger, landed int64) {
 		b.trail.add(saved)
 	}
 	b.openedAt, b.bundles = l.OpenedAt, l.Bundles
-	b.stamp(now, landed)
+	b.stamp(now, l.Unstamped+landed)
 	b.followTrail(now, b.sight)
 	b.skipCounting()
 	if len(b.bundles) > 0 {

@@ -19,6 +19,8 @@ type ledger struct {
 	// Cleared and Batches are the trail.
 	Cleared Position `json:"cleared,omitempty"`
 	Batches []batch  `json:"batches,omitempty"`
+	// Unstamped is the landed events that a monitor with no Kafka guard could put in no batch.
+	Unstamped int64 `json:"unstamped,omitempty"`
 	// OpenedAt is, in a TimedLog, before every write that has yet to be released.
 	OpenedAt Position `json:"opened_at,omitempty"`
 	Bundles  []bundle `json:"bundles,omitempty"`
@@ -71,6 +73,7 @@ func (m *Monitor) Restore(saved []byte, landed int) error {
 	}
 	m.update(func() {
 		if m.backlog == nil {
+			l.Unstamped += landedEvents
 			m.carried = l
 			return
 		}

@@ -49,7 +49,7 @@ func TestALedgerOutlivesARunWithoutKafka(t *testing.T) {
 	}
 	restore(t, m, savedLedger, 200)
 	m.Release(50, 50)
-	if got, want := string(m.Ledger()), `{"version":1,"topic":"cdc","end_offsets":[0],"unarrived":500}`; got != want {
+	if got, want := string(m.Ledger()), `{"version":1,"topic":"cdc","end_offsets":[0],"unarrived":500,"unstamped":200}`; got != want {
 		t.Errorf("ledger = %s, want %s", got, want)
 	}
 }

@@ -70,6 +70,7 @@ func (m *Monitor) Join(saved []byte, landed int) error {
 	joined.join(other)
 	m.update(func() {
 		if m.backlog == nil {
+			joined.Unstamped += landedEvents
 			m.carried = joined
 			return
 		}
@@ -86,6 +87,6 @@ func (l *ledger) join(other *ledger) {
 		l.Ends, l.Unarrived = other.Ends, other.Unarrived
 	}
 	l.Cleared = min(cmp.Or(l.Cleared, other.Cleared), cmp.Or(other.Cleared, l.Cleared))
-	l.Batches = append(l.Batches, other.Batches...)
+	l.Batches, l.Unstamped = append(l.Batches, other.Batches...), l.Unstamped+other.Unstamped
 	slices.SortStableFunc(l.Batches, func(a, b batch) int { return cmp.Compare(a.Through, b.Through) })
 }

@@ -107,6 +107,7 @@ func (c collection) Write(ctx context.Context, changes []pipeline.Change, fence 
 				_, target = unpair(change.Edit)
 				c.docs[change.Key], c.log = document{source, target}, append(c.log, change.Key)
 				c.events++
+				c.made++
 				changed++
 			}
 		}

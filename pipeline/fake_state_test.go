@@ -11,7 +11,16 @@ import (
 	"example.com/backfill/pipeline"
 )
 
-type store struct{ *process }
+// row is a stored lease.
+type row struct {
+	lease  pipeline.Lease
+	serial int64
+}
+
+type store struct {
+	*process
+	*row
+}
 
 func (s store) reply(ctx context.Context, name string, op func() error) (lease pipeline.Lease, err error) {
 	err = s.do(ctx, name, nil, func() error {
@@ -42,7 +51,7 @@ func (s store) Save(ctx context.Context, epoch, serial int64, checkpoint []byte,
 		if epoch != s.lease.Epoch || serial < s.serial {
 			return pipeline.ErrHeld
 		}
-		s.lease.Checkpoint, s.lease.ExpiresAt, s.serial = checkpoint, time.Now().Add(ttl), serial
+		s.lease.Checkpoint, s.lease.SavedAt, s.lease.ExpiresAt, s.serial = checkpoint, time.Now(), time.Now().Add(ttl), serial
 		return nil
 	})
 }

@@ -29,7 +29,19 @@ func TestCheckpointFormat(t *testing.T) {
 		Holds: []pipeline.Hold{{Guard: "lag", Subject: "group", Reason: "behind", Since: at}}, Rate: 1.5,
 		Account: pipeline.Account{Ledger: []byte("{}"), Next: 11, Open: []pipeline.EntryID{9}, Discard: true},
 	}
-	golden, err := os.ReadFile("testdata/checkpoint-1.json")
+	expectGolden(t, "testdata/checkpoint-1.json", want)
+}
+
+func TestCheckpointFormatOfPartsPurgesAndCopies(t *testing.T) {
+	expectGolden(t, "testdata/checkpoint-1-more.json", pipeline.Checkpoint{
+		Version: 1, Kind: "purge", Terms: json.RawMessage(`{"cutoff":5}`), Worked: 90 * time.Second, Phase: pipeline.PhaseSplit,
+		Split: &pipeline.Split{Epoch: 4, Edges: []pipeline.Position{nil, {1}, {0, 255}}}, PartOf: 3, Gap: true, Receipt: []byte{7},
+	})
+}
+
+func expectGolden(t *testing.T, path string, want pipeline.Checkpoint) {
+	t.Helper()
+	golden, err := os.ReadFile(path)
 	expect(t, err, nil)
 	got, err := pipeline.ParseCheckpoint(golden)
 	if err != nil || !reflect.DeepEqual(got, want) {

@@ -66,10 +66,9 @@ type crowd struct {
 	parts func(index int) Store
 	own   Part
 
-	mu     sync.Mutex
-	job    row
-	rows   []row
-	seenAt time.Time
+	mu   sync.Mutex
+	job  row
+	rows []row
 }
 
 func (c *crowd) look(ctx context.Context) (Overview, error) {
@@ -92,12 +91,15 @@ func (c *crowd) look(ctx context.Context) (Overview, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.job, c.rows, c.seenAt = job, rows, time.Now()
+	// Of two looks at once, the one that began first may end last.
+	if !job.Now.Before(c.job.Now) {
+		c.job, c.rows = job, rows
+	}
 	return overviewOf(job, rows), nil
 }
 
 // urgency puts first the state of a part that the job as a whole is said to be in.
-var urgency = []State{StateRunning, StateFailed, StateDead}
+var urgency = []State{StateRunning, StateFailed, StateDead, StateStopped}
 
 func overviewOf(job row, rows []row) Overview {
 	o := Overview{Lease: job.Lease, Checkpoint: job.checkpoint.clone()}
@@ -111,6 +113,8 @@ func overviewOf(job row, rows []row) Overview {
 	for i, r := range rows {
 		part, scan := r.checkpoint, r.checkpoint.Cursors[PhaseScan]
 		c.addPart(part, scan.Counts)
+		// Each part counts all the job's rejects, but only when it adds to them.
+		c.Rejected = max(c.Rejected, part.Rejected)
 		o.Parts = append(o.Parts, PartStatus{Index: i + 1, State: r.state(), Owner: r.Owner, Detail: part.Detail, Scanned: scan.Examined, Changed: scan.Changed})
 		if r.state() != StateNew && r.SavedAt.After(newest.SavedAt) {
 			newest = r
@@ -129,7 +133,7 @@ func overviewOf(job row, rows []row) Overview {
 	if !allPaused {
 		c.Holds = slices.DeleteFunc(c.Holds, isManual)
 	}
-	o.Lease.Owner, o.Lease.SavedAt, c.Rejected = newest.Owner, newest.SavedAt, newest.checkpoint.Rejected
+	o.Lease.Owner, o.Lease.SavedAt = newest.Owner, newest.SavedAt
 	if owners != nil {
 		o.Lease.Owner = strings.Join(owners, ", ")
 	}
@@ -144,13 +148,20 @@ func overviewOf(job row, rows []row) Overview {
 
 func isManual(hold Hold) bool { return hold.Guard == ManualGuard }
 
-// lookEvery keeps all parts together to ten reads a second for each.
-func (c *crowd) lookEvery() time.Duration { return time.Duration(c.own.Count) * 100 * time.Millisecond }
+// watch keeps the view of the other parts fresh, at no more than ten reads a second. It is apart
+// from saving, since reading hundreds of parts could outlast the time allowed for a renewal.
+func (c *crowd) watch(ctx context.Context) {
+	every := max(time.Second, time.Duration(c.own.Count)*100*time.Millisecond)
+	for sleep(ctx, every) == nil {
+		// After a failure the last view stands.
+		_, _ = c.look(ctx)
+	}
+}
 
 // partStore is a part's own, but for the manual hold, which is the job's.
 type partStore struct {
 	Store
-	crowd *crowd
+	whole Store
 }
 
 func (s partStore) Save(ctx context.Context, epoch, serial int64, checkpoint []byte, ttl time.Duration) (Lease, error) {
@@ -158,28 +169,21 @@ func (s partStore) Save(ctx context.Context, epoch, serial int64, checkpoint []b
 	if err != nil {
 		return lease, err
 	}
-	s.crowd.mu.Lock()
-	due := time.Since(s.crowd.seenAt) > s.crowd.lookEvery()
-	s.crowd.mu.Unlock()
-	var job Overview
-	if due {
-		job, err = s.crowd.look(ctx)
-	} else {
-		job.Lease, err = s.crowd.whole.Load(ctx)
-	}
-	lease.PausedAt = job.Lease.PausedAt
+	job, err := s.whole.Load(ctx)
+	lease.PausedAt = job.PausedAt
 	return lease, err
 }
 
-// Overall is Snapshot, but for a part it has the whole job's progress, and the parts.
+// Overall is Snapshot, but for a part it has the whole job's progress, and the parts. It is empty
+// until the runner knows what every part has done.
 func (r *Runner) Overall() Snapshot {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.snapshot()
-	if r.crowd == nil {
+	switch {
+	case r.crowd == nil && s.Split == nil:
 		return s
-	}
-	if !r.settled {
+	case !r.settled:
 		return Snapshot{}
 	}
 	r.crowd.mu.Lock()
@@ -191,6 +195,10 @@ func (r *Runner) Overall() Snapshot {
 	}
 	overview := overviewOf(job, rows)
 	overview.Checkpoint.State, overview.Checkpoint.Detail, overview.Checkpoint.Holds = s.State, s.Detail, s.Holds
+	if s.State != StateRunning {
+		// A last word, which a Pushgateway repeats for ever, must not carry the others' speed.
+		overview.Checkpoint.Rate = 0
+	}
 	s.Checkpoint, s.Parts = overview.Checkpoint, overview.Parts
 	return s
 }

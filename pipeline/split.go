@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 )
 
 // A job's scan can be split into key ranges, each run by a runner with a lease and a checkpoint of
@@ -61,8 +62,11 @@ func (r *Runner) RunPart(ctx context.Context, job Job, part Part) (allDone bool,
 	whole := r.cfg
 	r.update(func(*Checkpoint) {
 		r.crowd = &crowd{whole: whole.Store, parts: whole.Parts, own: part}
-		r.cfg.Store = partStore{whole.Parts(part.Index), r.crowd}
+		r.cfg.Store = partStore{whole.Parts(part.Index), whole.Store}
 	})
+	watching, stopWatching := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() { r.crowd.watch(watching) })
 	err = r.holdAfter(ctx, func(Checkpoint) error { return nil },
 		func(ctx context.Context) error { return r.preparePart(ctx, whole, job, part) },
 		func(ctx context.Context) (State, error) {
@@ -72,6 +76,8 @@ func (r *Runner) RunPart(ctx context.Context, job Job, part Part) (allDone bool,
 			r.update(func(c *Checkpoint) { c.Filled = true })
 			return StateComplete, nil
 		})
+	stopWatching()
+	watcher.Wait()
 	if err != nil {
 		return false, err
 	}
@@ -86,22 +92,23 @@ func (r *Runner) preparePart(ctx context.Context, whole Config, job Job, part Pa
 	if err := visitor.visit(ctx, job, part.Count); err != nil {
 		return err
 	}
-	joined := visitor.Snapshot().Checkpoint
+	joined, inherited := visitor.Snapshot().Checkpoint, whole.Ledger.Ledger()
 	r.update(func(c *Checkpoint) {
 		if joined.Split != nil && c.PartOf == joined.Split.Epoch {
 			return
 		}
 		// What the job has on its way counts against each new part.
-		*c = Checkpoint{Version: checkpointVersion, State: c.State, Fingerprint: joined.Fingerprint, Account: Account{Ledger: joined.Account.Ledger}}
+		*c = Checkpoint{Version: checkpointVersion, State: c.State, Fingerprint: joined.Fingerprint, Account: Account{Ledger: inherited}}
 		if split := joined.Split; split != nil {
 			c.PartOf, c.End = split.Epoch, split.Edges[part.Index]
 			c.moveCursor(PhaseScan, func(cursor *Cursor) { cursor.Position = split.Edges[part.Index-1] })
 		}
 	})
-	if err := r.settle(ctx, visitor.lease.epoch, nil); err != nil {
+	// Before settling, from when on Overall tells of them.
+	if _, err := retrying(ctx, r.retrier, "reading the other parts", r.crowd.look); err != nil {
 		return err
 	}
-	if _, err := retrying(ctx, r.retrier, "reading the other parts", r.crowd.look); err != nil {
+	if err := r.settle(ctx, visitor.lease.epoch, nil); err != nil {
 		return err
 	}
 	if err := r.countRejects(ctx); err != nil {
@@ -180,8 +187,12 @@ func (s *Split) partFrom(index int, stored []byte) (Checkpoint, error) {
 // again, and counts again, what later ones have passed.
 func (c *Checkpoint) gather(parts []Checkpoint) {
 	unbroken := true
-	for _, part := range parts {
+	for i, part := range parts {
 		scan := part.Cursors[PhaseScan]
+		if part.Filled {
+			// The key at the edge may have been deleted.
+			scan.Position = c.Split.Edges[i+1]
+		}
 		if !unbroken {
 			scan.Counts = Counts{Changed: scan.Changed}
 		}

@@ -10,8 +10,16 @@ import (
 // Undo takes the journal's changes back, newest first, and then forgets the run. task finds each
 // change's Edit in its record's Note. If documents were rejected, the journal stays for another try.
 func (r *Runner) Undo(ctx context.Context, target Target, task Task) error {
-	allowed := func(c Checkpoint) error { return c.CanUndo(target) }
+	allowed := func(c Checkpoint) error {
+		if c.Split != nil {
+			c.Unjournalled = 0 // What was journalled is known only once the parts are gathered.
+		}
+		return c.CanUndo(target)
+	}
 	return r.hold(ctx, allowed, func(ctx context.Context) (State, error) {
+		if err := allowed(r.Snapshot().Checkpoint); err != nil {
+			return "", err
+		}
 		if !r.Snapshot().Started() {
 			return StateUndone, nil // Only the wait for the consumers is left.
 		}

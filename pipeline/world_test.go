@@ -40,8 +40,8 @@ type world struct {
 	log     []pipeline.Key
 	logRoom int
 
-	lease   pipeline.Lease
-	serial  int64
+	row
+	parts   [mostParts]row
 	journal map[pipeline.EntryID]pipeline.Entry
 	rejects map[pipeline.Key]string
 
@@ -49,6 +49,7 @@ type world struct {
 	events, consumed, maxLag int
 	consumerDead, guardHolds bool
 	processes                int
+	sharers                  []*sharedGate
 }
 
 func keyOf(i int) pipeline.Key { return pipeline.Key(fmt.Sprintf("%07d", i)) }
@@ -142,7 +143,7 @@ type process struct {
 	ctx  context.Context
 	stop context.CancelCauseFunc
 	// These are under the world's lock.
-	charged, reserved, bytesRead, bytesJudged, mostKeys int
+	made, charged, reserved, bytesRead, bytesJudged, mostKeys int
 }
 
 func (w *world) start(pace pipeline.Pace) *process {
@@ -152,7 +153,7 @@ func (w *world) start(pace pipeline.Pace) *process {
 	limited, cancel := context.WithTimeout(w.t.Context(), 8*time.Hour)
 	w.t.Cleanup(cancel)
 	p.ctx, p.stop = context.WithCancelCause(limited)
-	p.config = pipeline.Config{Store: store{p}, Journal: journal{p}, Rejects: rejects{p}, Auditor: collection{p}, Gate: gate{p}, Ledger: gate{p},
+	p.config = pipeline.Config{Store: store{p, &w.row}, Journal: journal{p}, Rejects: rejects{p}, Auditor: collection{p}, Gate: gate{p}, Ledger: gate{p},
 		Holds: func() []pipeline.Hold { return nil }, Log: slog.New(slog.DiscardHandler), Owner: fmt.Sprint(w.processes), Lease: lease, Pace: pace}
 	p.job = pipeline.Job{Fingerprint: "f", Scanner: collection{p}, CatchUp: true, Feed: collection{p},
 		Task: pipeline.Task{Loader: collection{p}, Transformer: increment{p}, Sink: collection{p}, Undoable: true}}
