@@ -115,7 +115,7 @@ func overviewOf(job row, rows []row) Overview {
 		c.addPart(part, scan.Counts)
 		// Each part counts all the job's rejects, but only when it adds to them.
 		c.Rejected = max(c.Rejected, part.Rejected)
-		o.Parts = append(o.Parts, PartStatus{Index: i + 1, State: r.state(), Owner: r.Owner, Detail: part.Detail, Scanned: scan.Examined, Changed: scan.Changed})
+		o.Parts = append(o.Parts, PartStatus{Index: i + 1, State: r.state(), Owner: r.Owner, Detail: part.Detail, Scanned: scan.Passed(), Changed: scan.Changed})
 		if r.state() != StateNew && r.SavedAt.After(newest.SavedAt) {
 			newest = r
 		}
@@ -137,13 +137,25 @@ func overviewOf(job row, rows []row) Overview {
 	if owners != nil {
 		o.Lease.Owner = strings.Join(owners, ", ")
 	}
+	c.State, c.Detail = stateOfAll(job, rows)
+	return o
+}
+
+// stateOfAll is the state and the detail of a job that is split.
+func stateOfAll(job row, rows []row) (State, string) {
+	first := func(state State) int { return slices.IndexFunc(rows, func(r row) bool { return r.state() == state }) }
 	for _, state := range urgency {
-		if at := slices.IndexFunc(rows, func(r row) bool { return r.state() == state }); at >= 0 {
-			c.State, c.Detail = rows[at].checkpoint.State, rows[at].checkpoint.Detail
-			break
+		if at := first(state); at >= 0 {
+			return rows[at].checkpoint.State, rows[at].checkpoint.Detail
 		}
 	}
-	return o
+	if job.checkpoint.State != StateStopped {
+		return job.checkpoint.State, job.checkpoint.Detail
+	}
+	if at := first(StateNew); at >= 0 {
+		return StateStopped, "part " + Part{at + 1, len(rows)}.String() + " has yet to be started"
+	}
+	return StateStopped, "every part has been scanned; `backfill run` finishes the job"
 }
 
 func isManual(hold Hold) bool { return hold.Guard == ManualGuard }

@@ -146,6 +146,7 @@ func TestOnlyTheLastPartIsToldToFinishAndTheWholeJobThenCatchesUp(t *testing.T) 
 			expect(t, err, nil)
 			equal(t, "all done", allDone, i == 2)
 			equal(t, "the job's changes as a part sees them", p.runner.Overall().Changed(), int64(30*(i+1)))
+			equal(t, "what is next", strings.HasPrefix(w.look().Checkpoint.Detail, []string{"part 1/3", "part 2/3", "every part"}[i]), true)
 		}
 		w.put(70, func(d *document) { d.source = 1000 })
 		steps := 0

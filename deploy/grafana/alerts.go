@@ -51,6 +51,9 @@ const (
 
 	noWrites = `rate(backfill_documents_written_total[5m]) == 0`
 
+	// Summed, since a part speeds up when the others end.
+	writeRate = `sum by (backfill_job) (rate(backfill_documents_written_total[5m]))`
+
 	// The alerts on how a run ended look back over a night, and across all the runners of a job.
 	lastBeat = `max by (backfill_job) (max_over_time(backfill_heartbeat_timestamp_seconds[12h]))`
 	lastEnd  = `max by (backfill_job) (max_over_time(backfill_end_timestamp_seconds[12h]))`
@@ -95,11 +98,11 @@ or backfill_guard_reading{guard="connector_faults"} > 0`),
 	{
 		name: "BackfillWriteRateSpike", severity: warning, pending: "3m",
 		summary: "it writes three times as fast as at any time in the hour before.",
-		// Against the peak and not the mean, so that the end of a hold is no spike. The last line
+		// Against the peak and not the mean, so that the end of a hold is no spike. The first line
 		// keeps a run from being compared with its canary.
-		expr: whileWorking(byJob, `rate(backfill_documents_written_total[5m]) > 100
-  > 3 * (max_over_time(rate(backfill_documents_written_total[5m])[1h:1m] offset 10m) > 0)
-and backfill_heartbeat_timestamp_seconds offset 15m`),
+		expr: whileWorking(byJob, `backfill_heartbeat_timestamp_seconds offset 15m
+and on (backfill_job) `+writeRate+` > 100
+  > 3 * (max_over_time(`+writeRate+`[1h:1m] offset 10m) > 0)`),
 	},
 	{
 		name: "BackfillGuardBlind", severity: warning, pending: "5m",
@@ -146,6 +149,22 @@ unless on (backfill_job) backfill_paused == 1`),
     == on (backfill_job) group_left () ` + lastEnd + `
   unless on (backfill_job) floor(` + lastBeat + `)
     > ` + lastEnd + `
+)`,
+	},
+	{
+		name: "BackfillPartDown", severity: warning, pending: "10m",
+		summary: "a part has died, failed or been left behind, so the job cannot end.",
+		// With no runner left, the word of the last part to finish stands. Any part that it saw
+		// running has vanished since.
+		expr: `group by (backfill_job) (
+  (backfill_parts{state=~"dead|failed"} > 0 and on (backfill_job, instance) backfill_heartbeat_timestamp_seconds)
+  or (
+    last_over_time(backfill_parts{state=~"dead|failed|running|new"}[12h]) > 0
+    and on (backfill_job, instance) last_over_time(backfill_end_timestamp_seconds{part!=""}[12h]) > time() - 12 * 3600
+      == on (backfill_job) group_left () ` + lastEnd + `
+    unless on (backfill_job) floor(` + lastBeat + `)
+      > ` + lastEnd + `
+  )
 )`,
 	},
 	{

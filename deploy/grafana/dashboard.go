@@ -50,7 +50,10 @@ func addJob(board *dashboard.DashboardBuilder) {
 			line("{{reason}}", "max by (reason) (avg_over_time("+metric("paused")+"[$__rate_interval]))")).
 			Description("A job that its consumer paces is held by backlog most of the time, and is healthy.")).
 		WithPanel(graph("Batch time", "s",
-			line("median", batchTime("0.5")), line("99th percentile", batchTime("0.99"))))
+			line("median", batchTime("0.5")), line("99th percentile", batchTime("0.99")))).
+		WithPanel(graph("Parts", "none",
+			line("{{state}}", "max by (state) ("+metric("parts")+" and on (instance) "+metric("heartbeat_timestamp_seconds")+")")).
+			Span(24).Height(5).Description("All zero unless the job is run with --part."))
 }
 
 func addChain(board *dashboard.DashboardBuilder) {
@@ -82,9 +85,11 @@ func addPurge(board *dashboard.DashboardBuilder) {
 
 func metric(name string) string { return "backfill_" + name + "{" + ofJob + "}" }
 
-// latest prefers a live runner to what an earlier one left in a Pushgateway.
+// latest prefers a live runner to what others left in a Pushgateway, and of those the last to end.
+// It takes no sum, since each part has the whole job's counts.
 func latest(name string) string {
-	return fmt.Sprintf("(max(%[1]s and %[2]s) or max(%[1]s))", metric(name), metric("heartbeat_timestamp_seconds"))
+	return fmt.Sprintf("(max(%[1]s and %[2]s) or max(%[1]s and on (instance) topk(1, %[3]s)))",
+		metric(name), metric("heartbeat_timestamp_seconds"), metric("end_timestamp_seconds"))
 }
 
 func perSecond(name string) string { return "rate(" + metric(name) + "[$__rate_interval])" }

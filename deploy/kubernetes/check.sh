@@ -1,5 +1,5 @@
 #!/bin/sh
-# Gives job.yaml and cronjob.yaml to a real API server and its controllers. There is no kubelet,
+# Gives each manifest here to a real API server and its controllers. There is no kubelet,
 # so the script ends each pod itself, and sees what the controllers make of the exit code.
 set -eu
 manifests=$(cd "$(dirname "$0")" && pwd)
@@ -54,6 +54,7 @@ await kubectl label namespace default pod-security.kubernetes.io/enforce=restric
 has_pods() { [ "$(kubectl get pods --selector "job-name=$1" --output name | wc -l)" -eq "$2" ]; }
 job_has() { [ "$(kubectl get job "$1" --output "jsonpath={$2}")" = "$3" ]; }
 
+# end_pod JOB CODE, where JOB may be followed by further labels.
 end_pod() {
 	await has_pods "$1" 1
 	kubectl patch "$(kubectl get pods --selector "job-name=$1" --output name)" --subresource status --patch \
@@ -63,6 +64,11 @@ end_pod() {
 # A copy that is due every minute runs beside the other checks.
 sed 's/purge-logs/often/; s/"0 3 /"* * /' "$manifests/cronjob.yaml" | kubectl create --validate=strict --filename -
 kubectl create --validate=strict --filename "$manifests/cronjob.yaml"
+
+part() { echo "parts,batch.kubernetes.io/job-completion-index=$1"; }
+sed 's/work-order-day/parts/' "$manifests/indexed-job.yaml" | kubectl create --validate=strict --filename -
+end_pod "$(part 0)" 137
+end_pod "$(part 1)" 10
 
 failing="2 3 4 10" ignored="130 143" counted="1 11 137"
 for code in $failing $ignored $counted; do
@@ -88,6 +94,12 @@ for kind in once nightly; do
 		echo "$kind: exit $code is not counted, and the pod replaced"
 	done
 done
+
+await has_pods "$(part 0)" 2
+await job_has parts .status.failedIndexes 1
+await job_has parts .status.active 2
+kubectl get pods --selector "job-name=$(part 2)" --output 'jsonpath={..env[*].name}' | grep -qw JOB_COMPLETION_INDEX
+echo "parts: each pod has its index; a killed one is replaced, and a refused one stops no other"
 
 was_put_off() { kubectl get events --field-selector involvedObject.name=often,reason=JobAlreadyActive --output name | grep .; }
 active() { kubectl get cronjob often --output 'jsonpath={.status.active[*].name}'; }

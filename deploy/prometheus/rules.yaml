@@ -86,9 +86,9 @@ groups:
           expr: |-
             group by (backfill_job) (
               (
-                rate(backfill_documents_written_total[5m]) > 100
-                  > 3 * (max_over_time(rate(backfill_documents_written_total[5m])[1h:1m] offset 10m) > 0)
-                and backfill_heartbeat_timestamp_seconds offset 15m
+                backfill_heartbeat_timestamp_seconds offset 15m
+                and on (backfill_job) sum by (backfill_job) (rate(backfill_documents_written_total[5m])) > 100
+                  > 3 * (max_over_time(sum by (backfill_job) (rate(backfill_documents_written_total[5m]))[1h:1m] offset 10m) > 0)
               )
               and on (backfill_job, instance) backfill_heartbeat_timestamp_seconds
               unless on (backfill_job) backfill_paused{reason=~"manual|window"} == 1
@@ -192,6 +192,24 @@ groups:
           annotations:
             runbook: docs/alerts.md#backfillrunfailed
             summary: 'Backfill {{ $labels.backfill_job }}: the last run failed, and has no successor.'
+        - alert: BackfillPartDown
+          expr: |-
+            group by (backfill_job) (
+              (backfill_parts{state=~"dead|failed"} > 0 and on (backfill_job, instance) backfill_heartbeat_timestamp_seconds)
+              or (
+                last_over_time(backfill_parts{state=~"dead|failed|running|new"}[12h]) > 0
+                and on (backfill_job, instance) last_over_time(backfill_end_timestamp_seconds{part!=""}[12h]) > time() - 12 * 3600
+                  == on (backfill_job) group_left () max by (backfill_job) (max_over_time(backfill_end_timestamp_seconds[12h]))
+                unless on (backfill_job) floor(max by (backfill_job) (max_over_time(backfill_heartbeat_timestamp_seconds[12h])))
+                  > max by (backfill_job) (max_over_time(backfill_end_timestamp_seconds[12h]))
+              )
+            )
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            runbook: docs/alerts.md#backfillpartdown
+            summary: 'Backfill {{ $labels.backfill_job }}: a part has died, failed or been left behind, so the job cannot end.'
         - alert: BackfillPurgeFallingBehind
           expr: |-
             group by (backfill_job) (

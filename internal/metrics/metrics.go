@@ -34,6 +34,7 @@ type ending struct {
 // Run is one job's metrics.
 type Run struct {
 	job       string
+	part      pipeline.Part
 	snapshot  func() pipeline.Snapshot
 	guards    func() Guards
 	outlook   func() *purge.Outlook
@@ -43,8 +44,9 @@ type Run struct {
 }
 
 // NewRun reads snapshot, guards and outlook at each scrape. outlook gives nil for a job that is no purge.
-func NewRun(job string, snapshot func() pipeline.Snapshot, guards func() Guards, outlook func() *purge.Outlook) *Run {
-	return &Run{job: job, snapshot: snapshot, guards: guards, outlook: outlook, batchTime: prometheus.NewHistogram(prometheus.HistogramOpts{
+// part is zero for a runner that has the whole job.
+func NewRun(job string, part pipeline.Part, snapshot func() pipeline.Snapshot, guards func() Guards, outlook func() *purge.Outlook) *Run {
+	return &Run{job: job, part: part, snapshot: snapshot, guards: guards, outlook: outlook, batchTime: prometheus.NewHistogram(prometheus.HistogramOpts{
 		Name: "backfill_batch_duration_seconds", Help: "Time that the database took for one batch of writes.",
 		ConstLabels: prometheus.Labels{jobLabel: job}, Buckets: prometheus.DefBuckets,
 	})}
@@ -85,11 +87,18 @@ func (r *Run) Collect(out chan<- prometheus.Metric) {
 	// Until the lease is ours the counts are unknown, and zeros would look like a counter's reset.
 	if snapshot.Leased {
 		s.progress(snapshot)
+		s.parts(snapshot.Parts)
 		s.purge(r.outlook())
 	}
 	if end := r.ending.Load(); end != nil {
-		s.gauge("end_timestamp_seconds", "When the run ended.", float64(end.at.UnixMilli())/1000, nil)
-		s.gauge("exit_code", "The run's exit code.", float64(end.exitCode), nil)
+		var labels prometheus.Labels
+		if end.exitCode == 0 && len(snapshot.Parts) > 0 {
+			// Only this part is done, and an exit code of 0 would say that the job is.
+			labels = prometheus.Labels{"part": r.part.String()}
+		} else {
+			s.gauge("exit_code", "The run's exit code.", float64(end.exitCode), nil)
+		}
+		s.gauge("end_timestamp_seconds", "When the run ended.", float64(end.at.UnixMilli())/1000, labels)
 		return
 	}
 	guards := r.guards()
@@ -139,6 +148,18 @@ func (s series) progress(snapshot pipeline.Snapshot) {
 	s.gauge("progress_ratio", "Share of the pass that is done.", status.Percent/100, nil)
 	s.gauge("rate_documents_per_second", "Documents passed a second, over the last 20 s.", status.Rate, nil)
 	s.gauge("phase_info", "What the runner is doing.", 1, prometheus.Labels{"phase": string(status.Phase)})
+}
+
+// parts has a series for each state, all 0 while the job is not split.
+func (s series) parts(parts []pipeline.PartStatus) {
+	counts := map[pipeline.State]float64{pipeline.StateNew: 0, pipeline.StateRunning: 0, pipeline.StateStopped: 0,
+		pipeline.StateFailed: 0, pipeline.StateDead: 0, pipeline.StateComplete: 0}
+	for _, part := range parts {
+		counts[part.State]++
+	}
+	for state, count := range counts {
+		s.gauge("parts", "The job's parts that are in this state.", count, prometheus.Labels{"state": string(state)})
+	}
 }
 
 // pauses has a series for each possible reason, so that a query sees 0 and not a gap.

@@ -101,3 +101,23 @@ func TestThePageListsTheJobsAndShowsTheChosenPurgesOutlook(t *testing.T) {
 		}
 	}
 }
+
+func TestThePageListsThePartsWithoutTheirErrors(t *testing.T) {
+	page := Handler(func() View {
+		status := heldView().Status
+		status.Parts = []pipeline.PartStatus{{Index: 1, State: pipeline.StateFailed, Owner: markup, Detail: "a document's value", Scanned: 1200, Changed: 7},
+			{Index: 2, State: pipeline.StateNew}}
+		return NewView(status, nil, []timeline.Point{})
+	})
+	dom := render(t, page, "")
+	for _, want := range []string{"Part 1/2", `class="badge failed">failed`, "1,200 scanned, 7 changed", "not started"} {
+		if !strings.Contains(dom, want) || strings.Contains(dom, "<img") {
+			t.Errorf("the page lacks %s, or has markup from a name: %s", want, dom)
+		}
+	}
+	reply := httptest.NewRecorder()
+	page.ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/status.json", nil))
+	if strings.Contains(reply.Body.String(), "a document's value") {
+		t.Errorf("a part's error is served: %s", reply.Body)
+	}
+}

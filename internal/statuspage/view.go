@@ -80,6 +80,10 @@ func hopOf(guard string) int {
 // NewView sorts a run's readings and holds into the chain.
 func NewView(status report.Status, readings []lag.Reading, points []timeline.Point) View {
 	view := View{Status: status, ETA: status.ETA(), Points: points, Now: time.Now()}
+	view.Status.Parts = slices.Clone(status.Parts)
+	for i := range view.Status.Parts {
+		view.Status.Parts[i].Detail = "" // another runner's error may quote documents
+	}
 	if status.Purge != nil {
 		view.Outlook = status.Purge.Words()
 	}

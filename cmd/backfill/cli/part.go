@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"example.com/backfill/internal/jobfile"
 	"example.com/backfill/pipeline"
 )
 
@@ -44,10 +45,27 @@ func (c *connected) describePart(found checked) (string, error) {
 	if c.part.Count == 0 {
 		return "", nil
 	}
-	if found.work.Job.Splitter == nil {
-		return "", usageError{fmt.Errorf("--part splits an update of a MongoDB collection, which job %s is not; run it without --part", c.job.Name)}
-	}
 	return fmt.Sprintf("; this runner takes part %s of the keys", c.part), found.stored.CanSplit(c.part.Count)
+}
+
+// checkPart refuses a job that cannot be split, before preflight has anything else to say of it.
+func (w *writing) checkPart(job *jobfile.Job) error {
+	var kind string
+	switch {
+	case w.flags.part.Count == 0:
+		return nil
+	case job.Source.Engine == jobfile.MySQL:
+		kind = "is on MySQL"
+	case job.Purge != nil:
+		kind = "is a purge"
+	case job.Sync != nil:
+		kind = "is a sync"
+	case job.Update == nil:
+		kind = "only builds indexes"
+	default:
+		return nil
+	}
+	return usageError{fmt.Errorf("--part splits an update of a MongoDB collection, and job %s %s; run it without --part", job.Name, kind)}
 }
 
 func runPart(ctx context.Context, r *pipeline.Runner, job pipeline.Job, part pipeline.Part) error {

@@ -56,11 +56,14 @@ func newWriting(run *writeRun, path string) *writing {
 	}
 	w.name, w.program = w.file.Name, run.forJob(w.file.Name)
 	w.summary.Job, w.summary.Collection = w.name, w.file.Source.Namespace()
-	w.measures = metrics.NewRun(w.name, w.snapshot, w.measuredGuards, func() *purge.Outlook { return w.status().Purge })
+	w.measures = metrics.NewRun(w.name, w.flags.part.Part, w.snapshot, w.measuredGuards, func() *purge.Outlook { return w.status().Purge })
 	return w
 }
 
 func (w *writing) prepare(ctx context.Context, job *jobfile.Job) error {
+	if err := w.checkPart(job); err != nil {
+		return err
+	}
 	first, err := w.prepareShift(ctx, job)
 	if err != nil {
 		return err

@@ -58,7 +58,7 @@ func runner(name string, changes series, fires ...string) story {
 }
 
 func stories() []story {
-	return slices.Concat(troubles(), excusedTroubles(), harmless(), endings(), purges())
+	return slices.Concat(troubles(), excusedTroubles(), harmless(), endings(), parts(), purges())
 }
 
 var idle = series{written: "7x60", passed: "0x60"}
@@ -142,6 +142,41 @@ func endings() []story {
 		{"a pushed failure, and a later runner", runners{"day": pushed("630", "1"), "b": successor}, nil},
 		{"a pushed failure of yesterday", runners{"day": pushed("-86400", "1")}, nil},
 		{"killed after a pushed canary", runners{"day": pushed("630", "4"), "b": lostSuccessor}, []string{vanished}},
+	}
+}
+
+func parts() []story {
+	down := []string{"BackfillPartDown"}
+	in := func(state string) string { return `parts{state="` + state + `"}` }
+	// finished is a part that ends at minute 15, when one other is in that state.
+	finished := func(other string) series {
+		return series{heartbeat: "0+60x14 stale", endedAt + `{part="1/3"}`: "_x15 870 stale", in(other): "0x11 1x3 stale"}
+	}
+	killed := series{heartbeat: "0+60x10 stale"}
+	failed := killed.with(series{endedAt: "_x11 630 stale", exitCode: "_x11 1 stale"})
+	stopped := failed.with(series{exitCode: "_x11 143 stale"})
+	closer := series{heartbeat: "0+60x20 stale", endedAt: "_x21 1230 stale", exitCode: "_x21 0 stale"}
+	pushed := series{endedAt + `{part="1/3"}`: "_x15 870x45", in("dead"): "_x15 1x45"}
+	// Five parts share a consumer, until one has it alone.
+	fifth := series{heartbeat: "0+60x40 stale", written: "0+12000x40 stale", endedAt + `{part="1/5"}`: "_x41 2430 stale"}
+	type runners = map[string]series
+	return []story{
+		{"three healthy parts", runners{"a": healthy, "b": healthy, "c": healthy}, nil},
+		{"three parts see one lag", runners{"a": healthy.with(series{lag: "5001x60"}), "b": healthy.with(series{lag: "5001x60"}), "c": healthy}, []string{lagAlert}},
+		{"the last part speeds up", runners{"a": fifth, "b": fifth, "c": fifth, "d": fifth, "e": healthy.with(series{written: "0+12000x40 540000+60000x19"})}, nil},
+		{"a part dies beside another", runners{"a": killed, "b": healthy.with(series{in("dead"): "0x10 1x49"})}, down},
+		{"a part fails beside another", runners{"a": failed, "b": healthy.with(series{in("failed"): "0x10 1x49"})}, down},
+		{"a part dies and is replaced", runners{"a": killed, "b": healthy.with(series{in("dead"): "0x10 1x3 0x45"})}, nil},
+		{"a part dies, and the other finishes", runners{"a": killed, "b": finished("dead")}, down},
+		{"a part dies as the other finishes", runners{"a": killed, "b": finished("running")}, down},
+		{"a part fails, and the other finishes", runners{"a": failed, "b": finished("failed")}, down},
+		{"a part never starts", runners{"b": finished("new")}, down},
+		{"a part is stopped, and the other finishes", runners{"a": stopped, "b": finished("stopped")}, nil},
+		{"a part finishes beside another", runners{"a": healthy, "b": finished("running")}, nil},
+		{"a part finishes, and the other is killed", runners{"a": {heartbeat: "0+60x20 stale"}, "b": finished("running")}, []string{"BackfillRunnerVanished"}},
+		{"the last part finishes the job", runners{"a": closer, "b": finished("running")}, nil},
+		{"a part pushed word of a dead one", runners{"a": killed, "day/1": pushed}, down},
+		{"a part pushed word of a dead one, which then finished", runners{"a": closer, "day/1": pushed}, nil},
 	}
 }
 

@@ -57,6 +57,7 @@ function showProgress({ status, eta, outlook }) {
   byId("job").textContent = status.job;
   byId("collection").textContent = status.collection;
   byId("state").textContent = status.state === "new" ? "starting" : live && status.phase ? `${status.state} · ${status.phase}` : status.state;
+  if (status.parts && status.state === "complete") byId("state").textContent = "this part is complete";
   byId("state").className = `badge ${status.state}`;
   byId("percent").textContent = `${status.percent.toFixed(1)}%`;
   byId("done").textContent = `${count(status.done)} of about ${count(status.total)} documents`;
@@ -77,6 +78,15 @@ function showProgress({ status, eta, outlook }) {
     ...Object.entries({ ...counts, Rejected: status.rejected }).map(([name, n]) => [name, count(n)]),
   ];
   byId("figures").replaceChildren(...figures.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value))));
+}
+
+function showParts({ status: { parts = [] } }) {
+  byId("parts").hidden = parts.length === 0;
+  byId("parts").replaceChildren(...parts.map((part) => element("li", "",
+    element("strong", "", `Part ${part.part}/${parts.length}`),
+    element("span", `badge ${part.state}`, part.state === "new" ? "not started" : part.state),
+    element("span", "", `${count(part.scanned)} scanned, ${count(part.changed)} changed`),
+    element("span", "quiet", part.state === "new" ? "" : part.owner ?? ""))));
 }
 
 function gaugeNode(gauge) {
@@ -129,6 +139,7 @@ async function refresh() {
   document.querySelector("main").hidden = false;
   showJobs(view);
   showProgress(view);
+  showParts(view);
   showChain(view);
   showCharts(view);
   showAge();
