@@ -20,11 +20,12 @@ func (r *Runner) openEntry(entry Entry) Entry {
 
 // closeEntry releases credit under the checkpoint's lock, so that a saved ledger covers exactly
 // the closed entries.
-func (r *Runner) closeEntry(entry Entry, granted, changed int) {
+func (r *Runner) closeEntry(entry Entry, granted, changed, kept int) {
 	r.update(func(c *Checkpoint) {
 		r.cfg.Gate.Release(granted, changed)
 		c.Account.Open = slices.DeleteFunc(c.Account.Open, func(id EntryID) bool { return id == entry.ID })
-		c.countChanges(entry, changed)
+		// A change that the application has reverted since has left the entry.
+		c.countChanges(entry, min(changed, kept))
 		r.written += int64(changed)
 		r.prunable = r.prunable || !entry.Keep
 	})

@@ -138,6 +138,10 @@ func (a Account) oldestUncovered() EntryID {
 	return slices.Min(append([]EntryID{a.Next}, a.Open...))
 }
 
+// Foresaw reports whether an entry can be the work of this checkpoint's runner or an earlier one.
+// A later one shows that the state has been put back to an older copy.
+func (a Account) Foresaw(id EntryID) bool { return id>>entryBits <= a.Next>>entryBits }
+
 func (a Account) covers(id EntryID) bool {
 	return id < a.Next && !slices.Contains(a.Open, id)
 }
@@ -192,7 +196,7 @@ func (c Checkpoint) CanContinue(fingerprint string, target Target) error {
 		return refuse("an undo of this job is unfinished; finish it with `backfill undo`, or give it up with `backfill reset`")
 	case c.Fingerprint != fingerprint:
 		return refuse("the job's collection, filter or action has changed since it started on %s; "+
-			"put the file back, take the earlier run back with `backfill undo`, forget it with `backfill reset`, or give this job a new name",
+			"put the file back, forget the earlier run with `backfill reset`, take it back with `backfill undo`, or give this job a new name",
 			c.StartedAt.Format(time.RFC3339))
 	}
 	return c.sameTarget(target)

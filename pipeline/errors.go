@@ -11,6 +11,8 @@ var (
 	// ErrHeld means that another live process has the job's lease.
 	ErrHeld      = errors.New("another process holds this job")
 	errTakenOver = fmt.Errorf("%w: it took over when this one's lease ran out", ErrHeld)
+	// ErrJournalShort ends an undo that has taken back all that it found, which is less than the job made.
+	ErrJournalShort = errors.New("part of the journal or archive is missing")
 	// ErrPositionLost is a feed's answer to a position that it no longer has.
 	ErrPositionLost = errors.New("the change stream's position is no longer in the log")
 )

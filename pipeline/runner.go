@@ -235,7 +235,7 @@ func (r *Runner) release(ctx context.Context, state State, cause error) error {
 		switch {
 		case cause == nil:
 			c.State, c.Detail = state, ""
-		case errors.Is(cause, ErrMaxDocs) || errors.Is(cause, ErrHeld) || errors.Is(cause, context.Cause(ctx)):
+		case errors.Is(cause, ErrMaxDocs) || errors.Is(cause, ErrHeld) || errors.Is(cause, ErrJournalShort) || errors.Is(cause, context.Cause(ctx)):
 			c.State, c.Detail = StateStopped, cause.Error()
 		default:
 			c.State, c.Detail = StateFailed, cause.Error()

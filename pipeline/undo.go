@@ -3,6 +3,7 @@ package pipeline
 import (
 	"context"
 	"encoding/binary"
+	"fmt"
 	"math"
 	"slices"
 )
@@ -41,6 +42,10 @@ func (r *Runner) Undo(ctx context.Context, target Target, task Task) error {
 			return "", err
 		}
 		r.update(func(c *Checkpoint) { c.moveCursor(PhaseUndo, func(cursor *Cursor) { cursor.Position = nil }) })
+		if c := r.Snapshot(); c.Cursors[PhaseUndo].Examined < c.Undoable {
+			return "", fmt.Errorf("%w: it holds %d of the job's %d changes, and those are taken back; "+
+				"put the rest back and run this again, or give them up with `backfill reset`", ErrJournalShort, c.Cursors[PhaseUndo].Examined, c.Undoable)
+		}
 		if r.Snapshot().Rejected > 0 {
 			return StateStopped, nil
 		}

@@ -88,13 +88,13 @@ func (w *writer) writeJournalled(ctx context.Context, b *batch, changes []Change
 		return len(changes), err
 	}
 	b.reject(result.Rejects...)
-	changed := result.Changed
+	changed, kept := result.Changed, len(changes)
 	if !result.Exact || changed < len(changes) {
-		if changed, err = w.sortOut(ctx, b, entry, result); err != nil {
+		if changed, kept, err = w.sortOut(ctx, b, entry, result); err != nil {
 			return len(changes), err
 		}
 	}
-	w.closeEntry(entry, granted, changed)
+	w.closeEntry(entry, granted, changed, kept)
 	return changed, nil
 }
 
@@ -191,11 +191,11 @@ func (w *writer) slowDown() {
 }
 
 // sortOut follows a write that may have missed some documents. It corrects the journal, queues
-// the missed ones to be read again, and returns the number changed.
-func (w *writer) sortOut(ctx context.Context, b *batch, entry Entry, result Result) (int, error) {
+// the missed ones to be read again, and returns the numbers changed and left in the entry.
+func (w *writer) sortOut(ctx context.Context, b *batch, entry Entry, result Result) (changed, kept int, err error) {
 	fates, err := w.finalFates(ctx, entry)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
 	refused := map[Key]bool{}
 	for _, reject := range result.Rejects {
@@ -217,13 +217,13 @@ func (w *writer) sortOut(ctx context.Context, b *batch, entry Entry, result Resu
 	}
 	// If the applied changes account for the sink's count, no obscured one was made.
 	obscuredMayBeOurs := result.Changed == Uncounted || result.Changed > applied
-	landed, err := w.amend(ctx, entry, func(i int) bool {
+	kept, err = w.amend(ctx, entry, func(i int) bool {
 		return result.Changed != 0 && (fates[i] == Applied || fates[i] == Obscured && obscuredMayBeOurs)
 	})
 	if result.Exact {
-		return result.Changed, err
+		return result.Changed, kept, err
 	}
-	return landed, err
+	return kept, kept, err
 }
 
 // finalFates waits out attempts that may be on their way, if their landing would matter: to a

@@ -2,6 +2,7 @@ package database
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -104,6 +105,9 @@ func (m *mongoDatabase) open(ctx context.Context) (*Work, preflight.Results) {
 	if m.recorded() == KindPurge {
 		restore := transform.Restore{Coll: coll, SizeLimit: m.sizeLimit()}
 		work.Undo = pipeline.Task{Loader: restore, Transformer: restore, Sink: sink.Restorer{Coll: coll}}
+		if coll.Capped && work.NoUndo == nil {
+			work.NoUndo = fmt.Errorf("%s is capped, so restored documents would push newer ones out; restore into another collection, with the command in archive.json", coll)
+		}
 	}
 	var checks []func(context.Context) preflight.Results
 	switch {

@@ -75,7 +75,12 @@ func (m *mongoDatabase) addPurge(ctx context.Context, work *Work) (func(context.
 		return m.purgeFootprint(ctx, ages, pass, changes)
 	}
 	return func(ctx context.Context) preflight.Results {
-		return append(preflight.MongoSharding(ctx, m.coll, nil), preflight.MongoPurge(ctx, ages, m.job, pass.Cutoff, now)...)
+		results := append(preflight.MongoSharding(ctx, m.coll, nil), preflight.MongoPurge(ctx, ages, m.job, pass.Cutoff, now)...)
+		if !m.past.Started() {
+			// A later pass may rightly find that none is left.
+			results = append(results, preflight.MongoDates(ctx, ages)...)
+		}
+		return results
 	}, nil
 }
 

@@ -53,7 +53,7 @@ func (i intent) checkArchive() preflight.Results {
 	if i.archive == "" {
 		return nil
 	}
-	return preflight.Archive(i.archive, i.past.Started())
+	return preflight.Archive(i.archive, i.past)
 }
 
 // purgePass is the pass that a command works on.

@@ -5,13 +5,14 @@ import (
 	"io/fs"
 	"os"
 
+	"example.com/backfill/pipeline"
 	"example.com/backfill/pipeline/archive"
 )
 
 // Archive checks a purge's folder, which the job has made already if it has started.
-func Archive(dir string, started bool) Results {
+func Archive(dir string, stored pipeline.Checkpoint) Results {
 	const check = "archive"
-	if !started {
+	if !stored.Started() {
 		parent := archive.Nearest(dir)
 		info, err := os.Stat(parent)
 		if err == nil && !info.IsDir() {
@@ -31,6 +32,13 @@ func Archive(dir string, started bool) Results {
 			"If it is gone for good, `backfill reset` lets the job start another", dir)
 	case err != nil:
 		return Failed(check, err)
+	}
+	switch newest, err := archive.Newest(dir); {
+	case err != nil:
+		return Failed(check, err)
+	case !stored.Account.Foresaw(newest):
+		return found(check, Fail, "the archive %s has files from runs that the job's state knows nothing of, as when the database is restored from a backup, "+
+			"and going on would write over them; `backfill reset` leaves them as they are, and lets the job start another archive", dir)
 	}
 	if err := canWrite(dir); err != nil {
 		return found(check, Fail, "the job's archive %s cannot be written (%v); mount it for writing, as the user that made it", dir, err)

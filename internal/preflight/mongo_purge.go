@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -30,6 +31,9 @@ func MongoFilter(ctx context.Context, coll *mongodb.Collection, query mongodb.Qu
 // MongoPurge checks that the documents tell their age, and says how they will be found.
 func MongoPurge(ctx context.Context, ages *source.Ages, job *jobfile.Job, cutoff, now time.Time) Results {
 	results := Cutoff(job, cutoff, now)
+	if ages.Coll.Capped && job.Purge.Archive != "" {
+		results = append(results, found("archive", Warn, "%s is capped, so `undo` will be refused, and what the cap drops never reaches the archive", ages.Coll)...)
+	}
 	if ages.By == mongodb.ByObjectID {
 		return append(results, objectIDTimes(ctx, ages, now)...)
 	}
@@ -62,6 +66,28 @@ func objectIDTimes(ctx context.Context, ages *source.Ages, now time.Time) Result
 		return found(check, Fail, "no _id in %s is an ObjectId, so none tells a time; purge by a date field", ages.Coll)
 	}
 	return found(check, OK, "the ObjectIds tell plausible times, and those from the cutoff on are not read")
+}
+
+// MongoDates fails a purge by a field that holds no dates, which would end at once as if it had worked.
+func MongoDates(ctx context.Context, ages *source.Ages) Results {
+	const check = "by"
+	if ages.By == mongodb.ByObjectID {
+		return nil
+	}
+	unfiltered := *ages
+	unfiltered.Filter = nil
+	dated, err := unfiltered.Count(ctx, time.Time{}, time.UnixMilli(math.MaxInt64), lookoutKeys)
+	if err != nil || dated.Matching > 0 {
+		return Failed(check, err)
+	}
+	stats, err := ages.Coll.Stats(ctx)
+	if err != nil || stats.Documents == 0 {
+		return Failed(check, err)
+	}
+	if !dated.Exact {
+		return found(check, Warn, "no sampled document has a date at %s; is the field spelt right, and stored as a date?", ages.By)
+	}
+	return found(check, Fail, "no document has a date at %s; check its spelling, and note that text and numbers are not dates", ages.By)
 }
 
 func dateIndex(ages *source.Ages) Results {

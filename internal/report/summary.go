@@ -51,7 +51,7 @@ func (s Summary) WriteText(w io.Writer) {
 	s.Detail = ""
 	t.row("Job", "%s, on %s", s.Job, s.Collection)
 	t.row("State", "%s", s.stateInWords())
-	t.row("This run", "%s, in %s", tally(amount{s.Written, "written"}, amount{s.Retries, "retries"}), Duration(seconds(s.Seconds)))
+	t.row("This run", "%s, in %s", tally(amount{s.Written, "written"}, amount{s.Retries, "retried"}), Duration(seconds(s.Seconds)))
 	s.writeCounts(t)
 	if s.StillWriting {
 		t.row("Note", "the application is still writing documents that need mending; run again once it sets the fields itself, or use `follow: true`")

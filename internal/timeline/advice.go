@@ -62,7 +62,9 @@ func adviseOn(held Spent, peaks []lag.Reading) string {
 		return fmt.Sprintf("broker %s was short of disk; add some, shorten the topic's retention, or move partitions off it", held.Subject)
 	case lag.GuardDatabaseDisk, lag.GuardDisk:
 		return "a disk was at its floor; make room on it"
-	case pipeline.RetryGuard, pipeline.LeaseGuard:
+	case pipeline.RetryGuard:
+		return "a read or a write kept failing; the log says where"
+	case pipeline.LeaseGuard:
 		return "the database was out of reach or too slow to answer; see the log"
 	case pipeline.WindowGuard:
 		return "the job waited for its windows; widen pace.windows, or add one"

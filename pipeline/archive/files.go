@@ -29,7 +29,50 @@ func (d folder) path(f file) string {
 	return filepath.Join(d.dir, fmt.Sprintf(nameFormat, int64(f.newest), int64(f.oldest))+d.codec.Suffix)
 }
 
-// list returns the files newest first. Spare ones are inside another too, since a join was cut short.
+// Newest is the last entry that a folder holds, or 0.
+func Newest(dir string) (newest pipeline.EntryID, err error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		var f file
+		if _, err := fmt.Sscanf(entry.Name(), nameFormat, &f.newest, &f.oldest); err == nil {
+			newest = max(newest, f.newest)
+		}
+	}
+	return newest, err
+}
+
+// entriesOf lists a file's. It is nil for one that cannot be read.
+func (d folder) entriesOf(f file) (ids []pipeline.EntryID) {
+	opened, err := os.Open(d.path(f))
+	if err != nil {
+		return nil
+	}
+	defer opened.Close()
+	found, _ := members(opened)
+	for _, m := range found {
+		ids = append(ids, m.id)
+	}
+	return ids
+}
+
+// repeated keeps the spare files all of whose entries are in one of files too. A name proves nothing,
+// since a file may have been away while its neighbours were joined.
+func (d folder) repeated(spare, files []file) []file {
+	held := map[pipeline.EntryID]bool{}
+	for _, f := range files {
+		if slices.ContainsFunc(spare, func(s file) bool { return f.oldest <= s.oldest && s.newest <= f.newest }) {
+			for _, id := range d.entriesOf(f) {
+				held[id] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(spare, func(s file) bool {
+		ids := d.entriesOf(s)
+		return ids == nil || slices.ContainsFunc(ids, func(id pipeline.EntryID) bool { return !held[id] })
+	})
+}
+
+// list returns the files newest first. Spare ones lie within another's name, as after a join that was cut short.
 func (d folder) list() (files, spare []file, err error) {
 	entries, err := os.ReadDir(d.dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -49,6 +49,7 @@ func (j *Journal) join(settled pipeline.EntryID) error {
 	if err != nil {
 		return err
 	}
+	spare = j.repeated(spare, files)
 	var parts []file
 	for _, f := range files {
 		if f.newest >= settled {

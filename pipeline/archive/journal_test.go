@@ -202,3 +202,14 @@ func TestFormatOneIsRead(t *testing.T) {
 		t.Errorf("read %+v, %v", found, err)
 	}
 }
+
+func TestAFileThatWasAwayDuringAJoinIsKept(t *testing.T) {
+	dir, journal := filled(t, 3)
+	middle := filesIn(dir)[1]
+	must(t, os.Rename(middle, middle+".away"))
+	must(t, journal.Finish(t.Context()))
+	must(t, os.Rename(middle+".away", middle))
+	if must(t, journal.Finish(t.Context())); !strings.Contains(unzip(t, dir), "2.0") {
+		t.Fatalf("a restore reads %q", unzip(t, dir))
+	}
+}

@@ -25,6 +25,8 @@ type Collection struct {
 	ShardKey []string
 	// Clustered collections answer $in on _id by reading everything from its least key to its greatest.
 	Clustered bool
+	// Capped collections make room for an insert by dropping their oldest documents.
+	Capped bool
 }
 
 type catalogEntry struct {
@@ -33,6 +35,7 @@ type catalogEntry struct {
 		ViewOn    string        `bson:"viewOn"`
 		Collation bson.Raw      `bson:"collation"`
 		Clustered bson.RawValue `bson:"clusteredIndex"`
+		Capped    bool          `bson:"capped"`
 	} `bson:"options"`
 	Info struct {
 		UUID bson.Binary `bson:"uuid"`
@@ -49,10 +52,10 @@ func (c *Client) Describe(ctx context.Context, database, name string) (*Collecti
 	case entry.Type == "view":
 		return nil, fmt.Errorf("%s is a view, which cannot be changed; name the collection behind it, %q", coll, entry.Options.ViewOn)
 	case entry.Type == "timeseries":
-		return nil, fmt.Errorf("%s is a time-series collection, whose documents cannot be updated by key; backfill works on ordinary collections", coll)
+		return nil, fmt.Errorf("%s is a time-series collection, whose documents cannot be written by key; backfill works on ordinary collections, and expireAfterSeconds purges this one", coll)
 	}
 	coll.UUID, coll.Collation = hex.EncodeToString(entry.Info.UUID.Data), entry.Options.Collation
-	coll.Clustered = entry.Options.Clustered.Type == bson.TypeEmbeddedDocument
+	coll.Clustered, coll.Capped = entry.Options.Clustered.Type == bson.TypeEmbeddedDocument, entry.Options.Capped
 	if c.Topology == Sharded {
 		err = coll.readShardKey(ctx)
 	}

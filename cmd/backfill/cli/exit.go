@@ -47,7 +47,7 @@ func exitCode(err error) int {
 		return signaled.exitCode()
 	case errors.As(err, new(usageError)):
 		return exitUsage
-	case errors.As(err, new(leftOutError)):
+	case errors.As(err, new(leftOutError)), errors.Is(err, pipeline.ErrJournalShort):
 		return exitLeftOut
 	case errors.Is(err, pipeline.ErrMaxDocs), errors.Is(err, errRunTime):
 		return exitLimit

@@ -3,10 +3,12 @@ package cli
 import (
 	"context"
 	"fmt"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"example.com/backfill/internal/database"
+	"example.com/backfill/internal/purge"
 	"example.com/backfill/internal/report"
 	"example.com/backfill/pipeline"
 )
@@ -32,8 +34,12 @@ func describeUndo(c *connected, found checked) (string, error) {
 		return "", refusedError{found.work.NoUndo}
 	}
 	if found.stored.Kind == database.KindPurge {
+		err := found.stored.CanUndo(found.work.Job.Target)
+		if terms, _ := purge.Stored(found.stored); err != nil && terms.Archive != "" {
+			err = fmt.Errorf("%w; the command in %s restores the archive into any collection", err, filepath.Join(terms.Archive, "archive.json"))
+		}
 		return fmt.Sprintf("Job %s will restore %s to %s from its archive, leaving any that exist again, and then discard its checkpoint. The archive's files stay.",
-			c.job.Name, journalled(found.stored), c.collection()), found.stored.CanUndo(found.work.Job.Target)
+			c.job.Name, journalled(found.stored), c.collection()), err
 	}
 	what := fmt.Sprintf("Job %s will take back %s on %s, leaving fields that the application has changed since, and then discard its journal and checkpoint.",
 		c.job.Name, journalled(found.stored), c.collection())

@@ -104,7 +104,12 @@ func (r *writeRun) prepare(ctx context.Context) (err error) {
 	if r.server, err = r.serve(); err != nil {
 		return err
 	}
-	return r.confirm(ctx, r.flags.yes, plans...)
+	if err := r.confirm(ctx, r.flags.yes, plans...); err != nil || r.flags.yes {
+		return err
+	}
+	// The readings are as old as the question.
+	r.each(func(w *writing) { w.current.Load().monitor.Refresh(ctx) })
+	return nil
 }
 
 // work returns when every job has ended.

@@ -220,3 +220,44 @@ func TestMongorestoreGivesTheLastOfManyVersions(t *testing.T) {
 	j.mongorestore(j.Coll.Name())
 	same(t, "documents", j.contents(), last)
 }
+
+func TestAStateThatIsOlderThanTheArchiveIsRefused(t *testing.T) {
+	j := shared(t)
+	j.logs(9)
+	j.purgeFirst(9, "_id", "./archive")
+	j.Summary(4, "run", "--max-docs", "3")
+	jobs := j.State.Collection("jobs")
+	backup := fixture.All(t, jobs, `[]`)[0]
+	j.Summary(4, "run", "--max-docs", "3")
+	fixture.Must(t, jobs.FindOneAndReplace(t.Context(), bson.M{}, backup).Err())
+
+	j.Do(10, "run", "--yes").Says("knows nothing of", "backfill reset")
+	j.Do(0, "reset", "--yes")
+	j.Summary(0, "run")
+	fixture.Equal(t, "archived", len(j.archived()), 9)
+}
+
+func TestAnUndoThatLacksFilesSaysSoAndCanBeFinished(t *testing.T) {
+	j := shared(t)
+	j.logs(9)
+	j.purgeFirst(9, "_id", "./archive")
+	j.Summary(4, "run", "--max-docs", "3")
+	j.Summary(4, "run", "--max-docs", "4")
+	newest := dump.Files(j.archive)[0]
+	fixture.Must(t, os.Rename(newest, newest+".away"))
+	j.Do(3, "undo", "--yes").Says("holds 3 of the job's 7")
+	fixture.Must(t, os.Rename(newest+".away", newest))
+	j.Do(0, "undo", "--yes")
+	fixture.Equal(t, "documents", j.Matching(`{}`), 9)
+}
+
+func TestAnUndoPushesNothingOutOfACappedCollection(t *testing.T) {
+	j := shared(t)
+	j.Create(`"capped": true, "size": 100000, "max": 2`)
+	j.logs(2)
+	j.purgeFirst(2, "_id", "./archive")
+	j.Do(0, "run", "--yes").Says("is capped")
+	j.Insert(`{"_id": 1}`, `{"_id": 2}`)
+	j.Do(10, "undo", "--yes").Says("is capped")
+	j.Holds(`{"_id": 1}`, `{"_id": 2}`)
+}

@@ -46,6 +46,8 @@ func TestKeysThatTellNoTimeAreRefused(t *testing.T) {
 	j.Do(10, "run", "--yes").Says("look random", "date field")
 	j.Write("purge: { by: at, before: 2999-01-01T00:00:00Z, archive: none }")
 	j.Do(10, "run", "--yes").Says("future")
+	j.Write("purge: { by: creatdAt, older_than: 1y, archive: none }")
+	j.Do(10, "run", "--yes").Says("no document has a date at creatdAt")
 	fixture.Equal(t, "documents", j.Matching(`{}`), 31)
 }
 
