@@ -17,8 +17,8 @@ import (
 
 const jsonConverter = "org.apache.kafka.connect.json.JsonConverter"
 
-// Connect is a Kafka Connect worker with Debezium's connectors for MongoDB and MySQL,
-// and MongoDB's own, installed.
+// Connect is a Kafka Connect worker with one database's connectors
+// installed, since each adds to its start.
 type Connect struct {
 	// URL is the root of its REST API.
 	URL string
@@ -28,15 +28,19 @@ type Connect struct {
 	workspace *workspace
 }
 
-// StartConnect returns once the worker takes requests. The context covers only
-// the start; the worker runs until Stop, or until this process ends.
+// StartConnect returns once a worker with Debezium's MongoDB connector and MongoDB's own takes
+// requests. The context covers only the start; the worker runs until Stop, or until this process ends.
 func StartConnect(ctx context.Context, k *Kafka) (*Connect, error) {
+	return startConnect(ctx, k, connectorPlugins[Debezium], connectorPlugins[MongoDBConnector])
+}
+
+func startConnect(ctx context.Context, k *Kafka, installed ...connectorPlugin) (*Connect, error) {
 	w, err := newWorkspace("connect")
 	if err != nil {
 		return nil, err
 	}
 	c := &Connect{kafka: k, workspace: w}
-	if err = c.prepare(ctx); err == nil {
+	if err = c.prepare(ctx, installed); err == nil {
 		err = c.Start(ctx)
 	}
 	if err != nil {
@@ -72,13 +76,13 @@ func (c *Connect) Start(ctx context.Context) error {
 // Stop kills the worker and removes its files.
 func (c *Connect) Stop() { c.workspace.close() }
 
-func (c *Connect) prepare(ctx context.Context) error {
+func (c *Connect) prepare(ctx context.Context, installed []connectorPlugin) error {
 	java, err := javaCommand(ctx, artifact{"org.apache.kafka", "connect-runtime", kafkaVersion}, slf4jSimple)
 	if err != nil {
 		return err
 	}
 	plugins := c.workspace.path("plugins")
-	for _, p := range []connectorPlugin{connectorPlugins[Debezium], connectorPlugins[MongoDBConnector], debeziumMySQL} {
+	for _, p := range installed {
 		if err := p.installInto(ctx, plugins); err != nil {
 			return err
 		}

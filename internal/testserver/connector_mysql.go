@@ -7,11 +7,20 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"testing"
 )
 
 var debeziumMySQL = connectorPlugin{
 	artifact: artifact{"io.debezium", "debezium-connector-mysql", "3.3.1.Final"},
 	class:    "io.debezium.connector.mysql.MySqlConnector",
+}
+
+// NewMySQLConnect starts a worker with Debezium's MySQL connector, for this test alone.
+func NewMySQLConnect(t testing.TB, k *Kafka) *Connect {
+	t.Helper()
+	c := mustStart(t, func() (*Connect, error) { return startConnect(t.Context(), k, debeziumMySQL) })
+	t.Cleanup(c.Stop)
+	return c
 }
 
 // MySQLConnectorOptions describes the capture of one table by Debezium, with no snapshot of its rows.
@@ -26,7 +35,8 @@ type MySQLConnectorOptions struct {
 	Settings       map[string]string
 }
 
-// RegisterMySQL is Register for a table. It leaves a table called connector_probe beside it.
+// RegisterMySQL is Register for a table, on a worker from NewMySQLConnect.
+// It leaves a table called connector_probe beside it.
 func (c *Connect) RegisterMySQL(ctx context.Context, opts MySQLConnectorOptions) (*Connector, error) {
 	if _, err := opts.Database.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS connector_probe (id SERIAL PRIMARY KEY)"); err != nil {
 		return nil, err

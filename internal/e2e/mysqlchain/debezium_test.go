@@ -37,7 +37,7 @@ func (s stage) capture(t *testing.T, a action, rows int64, opts testserver.MySQL
 func TestOnDebezium(t *testing.T) {
 	t.Parallel()
 	s := stage{
-		connect: testserver.NewConnect(t, testserver.SharedKafka(t)),
+		connect: testserver.NewMySQLConnect(t, testserver.SharedKafka(t)),
 		server:  testserver.NewMySQL(t, testserver.MySQLOptions{Replica: true}),
 	}
 	// First and alone, since it would hold the others' jobs too.
