@@ -12,7 +12,7 @@ import (
 	"example.com/backfill/lag"
 	"example.com/backfill/pipeline"
 	"example.com/backfill/pipeline/transform"
-	"example.com/backfill/sinks/mongo/index"
+	"example.com/backfill/sinks/indexing"
 )
 
 // Store is a job's lease and checkpoint, with its manual hold.
@@ -33,7 +33,7 @@ type Options struct {
 	// Parts is how many runners share the job; 0 for one that has it alone.
 	Parts   int
 	Funcs   []transform.Func
-	OnIndex func(index.Outcome)
+	OnIndex func(indexing.Outcome)
 	Log     *slog.Logger
 }
 

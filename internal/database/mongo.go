@@ -17,6 +17,7 @@ import (
 	source "example.com/backfill/pipeline/source/mongo"
 	store "example.com/backfill/pipeline/store/mongo"
 	"example.com/backfill/pipeline/transform"
+	"example.com/backfill/sinks/indexing"
 	sink "example.com/backfill/sinks/mongo"
 	"example.com/backfill/sinks/mongo/index"
 )
@@ -131,7 +132,7 @@ func (m *mongoDatabase) open(ctx context.Context) (*Work, preflight.Results) {
 	}
 	for _, spec := range m.job.Indexes {
 		builder := m.indexBuilder(spec)
-		work.Job.Steps = append(work.Job.Steps, pipeline.Step{Phase: index.Phase, Run: builder.Run})
+		work.Job.Steps = append(work.Job.Steps, pipeline.Step{Phase: indexing.Phase, Run: builder.Run})
 		checks = append(checks, func(ctx context.Context) preflight.Results { return preflight.MongoIndex(ctx, builder) })
 	}
 	work.Check = func(ctx context.Context) (results preflight.Results) {

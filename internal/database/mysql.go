@@ -12,7 +12,7 @@ import (
 	"example.com/backfill/pipeline"
 	"example.com/backfill/pipeline/mysql"
 	store "example.com/backfill/pipeline/store/mysql"
-	"example.com/backfill/sinks/mongo/index"
+	"example.com/backfill/sinks/indexing"
 	sink "example.com/backfill/sinks/mysql"
 	mysqlindex "example.com/backfill/sinks/mysql/index"
 )
@@ -107,7 +107,7 @@ func (m *mysqlDatabase) open(ctx context.Context) (*Work, preflight.Results) {
 	}
 	for _, spec := range m.job.Indexes {
 		builder := m.indexBuilder(spec)
-		work.Job.Steps = append(work.Job.Steps, pipeline.Step{Phase: index.Phase, Run: builder.Run})
+		work.Job.Steps = append(work.Job.Steps, pipeline.Step{Phase: indexing.Phase, Run: builder.Run})
 		checks = append(checks, func(ctx context.Context) preflight.Results { return preflight.MySQLIndex(ctx, builder) })
 	}
 	work.Check = func(ctx context.Context) (results preflight.Results) {

@@ -10,12 +10,13 @@ import (
 
 	"example.com/backfill/internal/report"
 	"example.com/backfill/pipeline/mongodb"
+	"example.com/backfill/sinks/indexing"
 	"example.com/backfill/sinks/mongo/index"
 )
 
 // page is what one query returned, and what the server's explain says that it cost.
 type page struct {
-	index.Cost
+	indexing.Cost
 	keys []bson.ObjectID
 }
 

@@ -8,7 +8,7 @@ import (
 	"example.com/backfill/internal/jobfile"
 	"example.com/backfill/internal/preflight"
 	"example.com/backfill/internal/timeline"
-	"example.com/backfill/sinks/mongo/index"
+	"example.com/backfill/sinks/indexing"
 )
 
 // Failure is why a command did not end with exit code 0.
@@ -30,10 +30,10 @@ type Summary struct {
 
 	Seconds float64 `json:"seconds"`
 	// Written counts this run's writes, of every kind.
-	Written      int64           `json:"written"`
-	Retries      int64           `json:"retries"`
-	StillWriting bool            `json:"still_writing"`
-	Indexes      []index.Outcome `json:"indexes,omitempty"`
+	Written      int64              `json:"written"`
+	Retries      int64              `json:"retries"`
+	StillWriting bool               `json:"still_writing"`
+	Indexes      []indexing.Outcome `json:"indexes,omitempty"`
 
 	// Time is where this run's went, and Peaks are each guard's worst reading in it.
 	Time   []timeline.Spent `json:"time,omitempty"`
@@ -98,7 +98,7 @@ func (s Summary) writePace(t *table) {
 	}
 }
 
-func writeIndex(t *table, outcome index.Outcome) {
+func writeIndex(t *table, outcome indexing.Outcome) {
 	verb := "was there already"
 	if outcome.Built {
 		verb = "was built"
@@ -112,9 +112,9 @@ func writeIndex(t *table, outcome index.Outcome) {
 	}
 }
 
-func cost(c index.Cost) string {
+func cost(c indexing.Cost) string {
 	if c.TimedOut {
-		return "over " + index.ExplainLimit.String()
+		return "over " + indexing.ExplainLimit.String()
 	}
 	by := "a scan of the collection"
 	if len(c.Indexes) > 0 {

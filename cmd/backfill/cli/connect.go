@@ -16,7 +16,7 @@ import (
 	"example.com/backfill/internal/report"
 	"example.com/backfill/lag"
 	"example.com/backfill/pipeline"
-	"example.com/backfill/sinks/mongo/index"
+	"example.com/backfill/sinks/indexing"
 )
 
 // connected is one job file, connected to its database.
@@ -26,7 +26,7 @@ type connected struct {
 	part    pipeline.Part // zero for a runner that has the whole job
 	access  guardAccess   // set by connectGuarded alone
 	db      *database.Database
-	indexes []index.Outcome
+	indexes []indexing.Outcome
 	runner  atomic.Pointer[pipeline.Runner] // for the guards, which are made first
 }
 
@@ -54,8 +54,8 @@ func (p *program) connect(ctx context.Context, job *jobfile.Job, purpose databas
 }
 
 // noteIndex keeps the first word on each index, since a later shift finds it already there.
-func (c *connected) noteIndex(outcome index.Outcome) {
-	if !slices.ContainsFunc(c.indexes, func(known index.Outcome) bool { return known.Name == outcome.Name }) {
+func (c *connected) noteIndex(outcome indexing.Outcome) {
+	if !slices.ContainsFunc(c.indexes, func(known indexing.Outcome) bool { return known.Name == outcome.Name }) {
 		c.indexes = append(c.indexes, outcome)
 	}
 }

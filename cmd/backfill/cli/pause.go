@@ -9,7 +9,7 @@ import (
 
 	"example.com/backfill/internal/report"
 	"example.com/backfill/pipeline"
-	"example.com/backfill/sinks/mongo/index"
+	"example.com/backfill/sinks/indexing"
 )
 
 func (p *program) pauseCommand() *cobra.Command {
@@ -44,7 +44,7 @@ func (c *connected) awaitPause(ctx context.Context) (string, error) {
 				continue
 			}
 			message := fmt.Sprintf("Job %s is paused, and %s starts no more writes until `backfill resume`.", c.job.Name, lease.Owner)
-			if checkpoint.Phase == index.Phase {
+			if checkpoint.Phase == indexing.Phase {
 				message += " An index build that has begun cannot be paused, and goes on."
 			}
 			return message, nil

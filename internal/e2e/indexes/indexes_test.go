@@ -19,6 +19,7 @@ import (
 	"example.com/backfill/pipeline"
 	"example.com/backfill/pipeline/mongodb"
 	store "example.com/backfill/pipeline/store/mongo"
+	"example.com/backfill/sinks/indexing"
 	"example.com/backfill/sinks/mongo/index"
 )
 
@@ -162,13 +163,13 @@ func TestNoBuildStartsUnlessItFits(t *testing.T) {
 
 	build := func(room int64) error {
 		log, state, gate := slog.New(slog.DiscardHandler), store.NewStore(client, job.State.Name(), "test"), lag.New(lag.Config{})
-		builder := index.Builder{Coll: coll, Spec: index.Spec{Name: "n_1", Keys: fixture.Doc(`{"n": 1}`)}, Done: func(index.Outcome) {}, Log: log,
+		builder := index.Builder{Coll: coll, Spec: index.Spec{Name: "n_1", Keys: fixture.Doc(`{"n": 1}`)}, Done: func(indexing.Outcome) {}, Log: log,
 			Volumes: func(context.Context) ([]index.Volume, error) {
 				return []index.Volume{{Free: 1<<30 + room, Floor: 1 << 30}}, nil
 			}}
 		return pipeline.NewRunner(pipeline.Config{Store: state, Journal: state.Journal(), Rejects: state.Rejects(), Gate: gate, Ledger: gate,
 			Holds: func() []pipeline.Hold { return nil }, Log: log, Owner: "test", Lease: 15 * time.Second,
-		}).Run(t.Context(), pipeline.Job{Fingerprint: "f", Steps: []pipeline.Step{{Phase: index.Phase, Run: builder.Run}}})
+		}).Run(t.Context(), pipeline.Job{Fingerprint: "f", Steps: []pipeline.Step{{Phase: indexing.Phase, Run: builder.Run}}})
 	}
 	if err := build(10_000); err == nil || !strings.Contains(err.Error(), "needs about") {
 		t.Fatalf("with too little room: %v", err)

@@ -14,10 +14,8 @@ import (
 
 	"example.com/backfill/pipeline"
 	"example.com/backfill/pipeline/mongodb"
+	"example.com/backfill/sinks/indexing"
 )
-
-// Phase is what the runner shows while indexes are built.
-const Phase pipeline.Phase = "index"
 
 const (
 	watchEvery = 500 * time.Millisecond
@@ -25,35 +23,26 @@ const (
 	memberPatience = 2 * time.Minute
 )
 
-// Outcome is what became of one index in this run.
-type Outcome struct {
-	Name string `json:"name"`
-	// Built is false for an index that was there already.
-	Built  bool  `json:"built"`
-	Before *Cost `json:"before,omitempty"`
-	After  *Cost `json:"after,omitempty"`
-}
-
 // Builder is the step that builds one index.
 type Builder struct {
 	Coll *mongodb.Collection
 	Spec Spec
 	// Volumes is nil if the database's disk is not guarded.
 	Volumes func(context.Context) ([]Volume, error)
-	Done    func(Outcome)
+	Done    func(indexing.Outcome)
 	Log     *slog.Logger
 }
 
 // note is what a later runner must know of a build that this job started.
 type note struct {
-	Before *Cost `json:"before,omitempty"`
+	Before *indexing.Cost `json:"before,omitempty"`
 }
 
 func (b Builder) noteName() string { return "index " + b.Spec.Name }
 
 // Run is a pipeline.Step's Run.
 func (b Builder) Run(ctx context.Context, r *pipeline.Runner) error {
-	var outcome Outcome
+	var outcome indexing.Outcome
 	if err := r.Retry(ctx, "building index "+b.Spec.Name, func() error { return b.ensure(ctx, r, &outcome) }); err != nil {
 		return err
 	}
@@ -74,7 +63,7 @@ func (b Builder) Run(ctx context.Context, r *pipeline.Runner) error {
 	}
 	instead := "scans the collection"
 	if outcome.After.TimedOut {
-		instead = "still takes over " + ExplainLimit.String()
+		instead = "still takes over " + indexing.ExplainLimit.String()
 	} else if len(outcome.After.Indexes) > 0 {
 		instead = "uses " + strings.Join(outcome.After.Indexes, " and ")
 	}
@@ -82,7 +71,7 @@ func (b Builder) Run(ctx context.Context, r *pipeline.Runner) error {
 }
 
 // ensure returns once the index is ready, whoever started it.
-func (b Builder) ensure(ctx context.Context, r *pipeline.Runner, outcome *Outcome) error {
+func (b Builder) ensure(ctx context.Context, r *pipeline.Runner, outcome *indexing.Outcome) error {
 	found, err := Find(ctx, b.Coll, b.Spec)
 	if err != nil {
 		return err
@@ -165,12 +154,12 @@ func (b Builder) prepare(ctx context.Context, r *pipeline.Runner) error {
 	return r.WaitClear(ctx)
 }
 
-func (b Builder) measure(ctx context.Context, r *pipeline.Runner) (*Cost, error) {
+func (b Builder) measure(ctx context.Context, r *pipeline.Runner) (*indexing.Cost, error) {
 	if b.Spec.Query == nil {
 		return nil, nil
 	}
 	r.Report(b.Spec.Name + ": measuring its query")
-	var cost Cost
+	var cost indexing.Cost
 	err := r.Retry(ctx, "explaining for_query", func() (err error) {
 		cost, err = b.Spec.Query.Measure(ctx, b.Coll)
 		return err

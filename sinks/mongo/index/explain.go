@@ -3,15 +3,12 @@ package index
 import (
 	"context"
 	"slices"
-	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 
 	"example.com/backfill/pipeline/mongodb"
+	"example.com/backfill/sinks/indexing"
 )
-
-// ExplainLimit caps a measurement, which really runs the slow query.
-const ExplainLimit = 10 * time.Second
 
 // Query is a find that an index is meant to serve.
 type Query struct {
@@ -19,23 +16,10 @@ type Query struct {
 	Limit        int64
 }
 
-// Cost is what one run of a query took.
-type Cost struct {
-	// Indexes are those in the winning plan; none means a scan of the collection.
-	Indexes   []string `json:"indexes"`
-	Keys      int64    `json:"keys_examined"`
-	Documents int64    `json:"documents_examined"`
-	Seeks     int64    `json:"seeks"`
-	Returned  int64    `json:"returned"`
-	Millis    int64    `json:"millis"`
-	// TimedOut queries have no figures.
-	TimedOut bool `json:"timed_out,omitempty"`
-}
-
-// Measure runs the query, for at most ExplainLimit.
-func (q Query) Measure(ctx context.Context, coll *mongodb.Collection) (Cost, error) {
+// Measure runs the query, for at most indexing.ExplainLimit.
+func (q Query) Measure(ctx context.Context, coll *mongodb.Collection) (indexing.Cost, error) {
 	const maxTimeExpired = 50
-	limited, cancel := context.WithTimeout(ctx, ExplainLimit)
+	limited, cancel := context.WithTimeout(ctx, indexing.ExplainLimit)
 	defer cancel()
 	find := bson.D{{Key: "find", Value: coll.Name}, {Key: "filter", Value: q.Filter}, {Key: "limit", Value: q.Limit}}
 	if q.Sort != nil {
@@ -45,14 +29,14 @@ func (q Query) Measure(ctx context.Context, coll *mongodb.Collection) (Cost, err
 	err := coll.Ask(limited, coll.Database, bson.D{{Key: "explain", Value: find}, {Key: "verbosity", Value: "executionStats"}}, &reply)
 	if err != nil {
 		if ctx.Err() == nil && (limited.Err() != nil || mongodb.HasCode(err, maxTimeExpired)) {
-			return Cost{TimedOut: true}, nil
+			return indexing.Cost{TimedOut: true}, nil
 		}
-		return Cost{}, err
+		return indexing.Cost{}, err
 	}
 
 	stats := reply.Lookup("executionStats").Document()
 	number := func(name string) int64 { n, _ := stats.Lookup(name).AsInt64OK(); return n }
-	cost := Cost{Keys: number("totalKeysExamined"), Documents: number("totalDocsExamined"),
+	cost := indexing.Cost{Keys: number("totalKeysExamined"), Documents: number("totalDocsExamined"),
 		Returned: number("nReturned"), Millis: number("executionTimeMillis"), Indexes: []string{}}
 	each(reply.Lookup("queryPlanner", "winningPlan"), "indexName", func(name bson.RawValue) {
 		if !slices.Contains(cost.Indexes, name.StringValue()) {

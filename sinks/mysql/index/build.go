@@ -13,7 +13,7 @@ import (
 
 	"example.com/backfill/pipeline"
 	"example.com/backfill/pipeline/mysql"
-	shown "example.com/backfill/sinks/mongo/index"
+	"example.com/backfill/sinks/indexing"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 type Builder struct {
 	Table *mysql.Table
 	Spec  Spec
-	Done  func(shown.Outcome)
+	Done  func(indexing.Outcome)
 	Log   *slog.Logger
 }
 
@@ -44,7 +44,7 @@ func (b Builder) Run(ctx context.Context, r *pipeline.Runner) error {
 	if err != nil {
 		return err
 	}
-	var outcome shown.Outcome
+	var outcome indexing.Outcome
 	if note := r.Note(b.noteName()); note != "" && json.Unmarshal([]byte(note), &outcome) != nil {
 		return fmt.Errorf("the checkpoint's note on index %s is damaged; `backfill reset` forgets it", b.Spec.Name)
 	}
@@ -121,17 +121,17 @@ func (b Builder) prepare(ctx context.Context, r *pipeline.Runner) error {
 	if err != nil {
 		return err
 	}
-	note, _ := json.Marshal(shown.Outcome{Built: true, Before: before}) // numbers and text
+	note, _ := json.Marshal(indexing.Outcome{Built: true, Before: before}) // numbers and text
 	if err := r.Remember(ctx, b.noteName(), string(note)); err != nil {
 		return err
 	}
 	return r.WaitClear(ctx)
 }
 
-func (b Builder) measure(ctx context.Context, r *pipeline.Runner) (cost *shown.Cost, err error) {
+func (b Builder) measure(ctx context.Context, r *pipeline.Runner) (cost *indexing.Cost, err error) {
 	if b.Spec.Query != nil {
 		r.Report(b.Spec.Name + ": measuring its query")
-		cost = new(shown.Cost)
+		cost = new(indexing.Cost)
 		err = r.Retry(ctx, "explaining for_query", func() (err error) {
 			*cost, err = b.Spec.Query.measure(ctx, b.Table)
 			return err

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"example.com/backfill/pipeline/mysql"
-	shown "example.com/backfill/sinks/mongo/index"
+	"example.com/backfill/sinks/indexing"
 )
 
 // Query is a SELECT that an index is meant to serve.
@@ -57,7 +57,7 @@ func (q Query) Indexes(ctx context.Context, table *mysql.Table) (indexes []strin
 }
 
 // measure runs the query, for at most ExplainLimit, and counts what the storage engine was asked for.
-func (q Query) measure(ctx context.Context, table *mysql.Table) (cost shown.Cost, err error) {
+func (q Query) measure(ctx context.Context, table *mysql.Table) (cost indexing.Cost, err error) {
 	const mariaDBTimeLimit, mysqlTimeLimit = 1969, 3024
 	if cost.Indexes, err = q.Indexes(ctx, table); err != nil {
 		return cost, err
@@ -76,10 +76,10 @@ func (q Query) measure(ctx context.Context, table *mysql.Table) (cost shown.Cost
 	began := time.Now()
 	if err == nil {
 		cost.Returned, err = countRows(limited, conn, fmt.Sprintf("/*M! SET STATEMENT max_statement_time = %g FOR */ SELECT /*+ MAX_EXECUTION_TIME(%d) */%s",
-			shown.ExplainLimit.Seconds(), shown.ExplainLimit.Milliseconds(), q.clauses(table)))
+			indexing.ExplainLimit.Seconds(), indexing.ExplainLimit.Milliseconds(), q.clauses(table)))
 	}
 	if mysql.HasCode(err, mariaDBTimeLimit, mysqlTimeLimit) {
-		return shown.Cost{Indexes: cost.Indexes, TimedOut: true}, nil
+		return indexing.Cost{Indexes: cost.Indexes, TimedOut: true}, nil
 	}
 	cost.Millis = time.Since(began).Milliseconds()
 	if err == nil {
