@@ -194,7 +194,7 @@ func (r *Runner) changesUntilNow(ctx context.Context, feed Feed, ignore Span) (S
 // mend reads changes. If some are no longer to be had, every key is due for a recheck.
 func (r *Runner) mend(ctx context.Context, job Job, changes Source) error {
 	err := r.run(ctx, pass{phase: PhaseCatchUp, source: changes, task: job.Task, ordered: true})
-	if !errors.Is(err, ErrPositionLost) {
+	if !errors.Is(err, ErrPositionLost) && !errors.Is(err, ErrCopyLost) {
 		return err
 	}
 	lost := err

@@ -99,7 +99,8 @@ type Checkpoint struct {
 	// Filled says that the scan and, with catch-up, the recheck have reached their ends.
 	Filled bool `json:"filled,omitempty"`
 	// Gap says that a copy has missed changes, and has yet to be compared.
-	Gap bool `json:"gap,omitempty"`
+	Gap         bool   `json:"gap,omitempty"`
+	Destination string `json:"destination,omitempty"`
 	// Receipt is an InOrder sink's, for the last write that this checkpoint covers.
 	Receipt  []byte `json:"receipt,omitempty"`
 	Rejected int64  `json:"rejected"`
@@ -196,7 +197,7 @@ func (c Checkpoint) CanContinue(fingerprint string, target Target) error {
 		return refuse("an undo of this job is unfinished; finish it with `backfill undo`, or give it up with `backfill reset`")
 	case c.Fingerprint != fingerprint:
 		return refuse("the job's collection, filter or action has changed since it started on %s; "+
-			"put the file back, forget the earlier run with `backfill reset`, take it back with `backfill undo`, or give this job a new name",
+			"put the file back, give this job a new name, or forget the earlier run with `backfill reset` (`backfill undo` first takes back what it can)",
 			c.StartedAt.Format(time.RFC3339))
 	}
 	return c.sameTarget(target)

@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 )
@@ -56,8 +57,18 @@ func (r *Runner) copyUntil(ctx context.Context, job Job, deadline time.Time) (fi
 	for _, p := range passes {
 		boxed := &timeBoxed{Source: p.source, deadline: deadline}
 		p.source = boxed
+		if p.phase == PhaseSweep {
+			if err := r.cursor(PhaseRecheck).canSweep(); err != nil {
+				return false, err
+			}
+		}
 		r.Enter(p.phase)
-		if err := r.run(ctx, p); err != nil || boxed.cut {
+		err := r.run(ctx, p)
+		if errors.Is(err, ErrCopyLost) {
+			r.cfg.Log.Warn("after the scan, all that the destination holds will be compared with the collection", "cause", err)
+			return false, r.noteGap(ctx, job, err)
+		}
+		if err != nil || boxed.cut {
 			return false, err
 		}
 	}
@@ -103,6 +114,14 @@ func (job Job) comparison(phase Phase, end Position) []pass {
 		passes = append(passes, pass{phase: PhaseSweep, source: job.Holdings, task: sweep, compares: true})
 	}
 	return passes
+}
+
+// canSweep keeps a slip in the filter from emptying a copy. c is that of the pass before the sweep.
+func (c Cursor) canSweep() error {
+	if c.Examined > 0 && c.Matched == 0 {
+		return errors.New("no document matches the job's filter, so going on would empty the destination; mend the filter, or empty it by hand")
+	}
+	return nil
 }
 
 // onlyRemovals leaves the documents that exist to the scan.

@@ -13,6 +13,8 @@ var (
 	errTakenOver = fmt.Errorf("%w: it took over when this one's lease ran out", ErrHeld)
 	// ErrJournalShort ends an undo that has taken back all that it found, which is less than the job made.
 	ErrJournalShort = errors.New("part of the journal or archive is missing")
+	// ErrCopyLost is a sink's warning that it may no longer hold what it has acknowledged.
+	ErrCopyLost = errors.New("the destination was away, and may have been made anew")
 	// ErrPositionLost is a feed's answer to a position that it no longer has.
 	ErrPositionLost = errors.New("the change stream's position is no longer in the log")
 )

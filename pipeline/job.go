@@ -34,6 +34,8 @@ type Job struct {
 	// Holdings, if set, gives as Refs the keys that a copy holds, so that those of documents that
 	// are gone can be found.
 	Holdings Source
+	// Destination tells one server that holds such a copy from another. A new one is compared in full.
+	Destination string
 	// Open, if set, readies the sink under the lease, before a first checkpoint is saved. It is
 	// tried again after a transient error.
 	Open func(ctx context.Context, stored Checkpoint) error
@@ -98,6 +100,9 @@ func (r *Runner) Repair(ctx context.Context, job Job) error {
 		for _, p := range job.comparison(PhaseRepair, extent.End) {
 			r.Enter(p.phase)
 			if p.phase == PhaseSweep {
+				if err := r.cursor(PhaseRepair).canSweep(); err != nil {
+					return "", err
+				}
 				r.update(func(c *Checkpoint) { c.rewind(PhaseSweep) })
 			}
 			if err := r.run(ctx, p); err != nil {
@@ -144,7 +149,13 @@ func (r *Runner) holdJob(ctx context.Context, job Job, work func(context.Context
 			if err := r.begin(ctx, job); err != nil {
 				return "", err
 			}
+		} else if stored.Destination != job.Destination {
+			r.cfg.Log.Warn("the destination's address has changed, so all that it holds will be compared with the collection")
+			if err := r.noteGap(ctx, job, ErrPositionLost); err != nil {
+				return "", err
+			}
 		}
+		r.update(func(c *Checkpoint) { c.Destination = job.Destination })
 		return work(ctx)
 	})
 }
@@ -159,7 +170,7 @@ func (r *Runner) begin(ctx context.Context, job Job) error {
 	}
 	// All at once, since any checkpoint may be the one that a later run finds.
 	r.update(func(c *Checkpoint) {
-		c.Cursors, c.Worked = nil, 0
+		c.Cursors, c.Worked, c.Destination = nil, 0, job.Destination
 		c.takeUp(found)
 		c.Fingerprint, c.Target, c.Kind, c.Terms, c.End = job.Fingerprint, job.Target, job.Kind, job.Terms, found.End
 		c.StartedAt = cmp.Or(found.At, time.Now().UTC())
@@ -169,7 +180,7 @@ func (r *Runner) begin(ctx context.Context, job Job) error {
 
 // fill makes every document right as of some moment.
 func (r *Runner) fill(ctx context.Context, job Job) (err error) {
-	rejected := r.Snapshot().Rejected
+	before := r.Snapshot()
 	switch {
 	case job.Scanner == nil:
 		return nil
@@ -187,10 +198,10 @@ func (r *Runner) fill(ctx context.Context, job Job) (err error) {
 		return err
 	}
 	r.update(func(c *Checkpoint) { c.Filled = true })
-	if r.Snapshot().Rejected == rejected && !job.Task.InOrder {
+	if after := r.Snapshot(); after.Rejected == before.Rejected && after.Written == before.Written && !job.Task.InOrder {
 		return nil
 	}
-	// The application may have mended or deleted some of the new rejects since.
+	// The application, or a later write of ours, may have dealt with some of the rejects since.
 	return r.retryRejects(ctx, job.Task)
 }
 

@@ -194,8 +194,8 @@ type Task struct {
 	// InOrder writes a copy one batch at a time, in the scan's order, and saves the sink's receipt
 	// together with the last key written. Its scanner's positions must be its keys.
 	InOrder bool
-	// Differ, if set, serves the passes that may meet what was copied before: verify, repair and
-	// the retry of rejects.
+	// Differ, if set, serves the passes that may meet what was copied before: verify, repair, the
+	// closing of a gap and, in order, the retry of rejects.
 	Differ Differ
 }
 

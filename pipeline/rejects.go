@@ -90,7 +90,7 @@ func (r *Runner) retryRejects(ctx context.Context, task Task) error {
 	}
 	r.Enter(PhaseRetry)
 	r.update(func(c *Checkpoint) { c.rewind(PhaseRetry) })
-	if err := r.run(ctx, pass{phase: PhaseRetry, source: rejectSource{r.cfg.Rejects}, task: task, compares: true}); err != nil {
+	if err := r.run(ctx, pass{phase: PhaseRetry, source: rejectSource{r.cfg.Rejects}, task: task, compares: task.InOrder}); err != nil {
 		return err
 	}
 	return r.countRejects(ctx)

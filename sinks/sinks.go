@@ -29,6 +29,9 @@ type Index interface {
 	// Source lists what the index holds, as Refs. A Ref's Note is the index's own id for it, which
 	// a removal uses if it has one.
 	pipeline.Source
+	// Distrust makes Differ return every document with a field that the index does not give back,
+	// for a command that mends and does not just report.
+	Distrust()
 	// Flush makes all that was written visible to searches.
 	Flush(ctx context.Context) error
 }

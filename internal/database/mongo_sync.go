@@ -52,11 +52,15 @@ func (m *mongoDatabase) addSync(ctx context.Context, work *Work) (func(context.C
 	job.CatchUp = job.Feed != nil || job.Holdings != nil
 
 	work.Actions = []string{"copy the documents to " + to.name}
+	if job.Holdings != nil && (job.Feed == nil || m.past.Gap || m.past.Started() && m.past.Destination != job.Destination) {
+		work.Actions = append(work.Actions, "and remove whatever else it holds")
+	}
 	work.Sample = func(ctx context.Context) ([]pipeline.Key, error) { return scanner.Sample(ctx, sampleKeys, sampleBytes) }
 	work.Footprint = m.syncFootprint
 	work.Diff = func(change pipeline.Change) []FieldDiff { return m.copyDiff(ctx, scanner, copier, change) }
 	return func(ctx context.Context) preflight.Results {
-		return slices.Concat(preflight.MongoFilter(ctx, coll, query), preflight.Destination(ctx, to, to.name, spec), preflight.SyncChanges(*job))
+		return slices.Concat(preflight.MongoFilter(ctx, coll, query), preflight.Destination(ctx, to, to.name, spec), preflight.SyncChanges(*job),
+			preflight.SyncFields(ctx, scanner.Scanner, copier))
 	}, nil
 }
 

@@ -3,6 +3,7 @@ package database
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,10 +30,10 @@ func (i intent) addDestination(work *Work) (destination, error) {
 	switch to := i.job.Sync.To; {
 	case to.Solr != nil:
 		index, err := solr.New(solr.Config{URL: to.Solr.URL.Reveal(), Collection: to.Solr.Name, Access: accessTo(to.Solr)})
-		return addIndex(work, index, "the Solr collection "+to.Solr.Name), err
+		return addIndex(work, index, to.Solr, "the Solr collection "+to.Solr.Name), err
 	case to.OpenSearch != nil:
 		index, err := opensearch.New(opensearch.Config{URL: to.OpenSearch.URL.Reveal(), Index: to.OpenSearch.Name, Access: accessTo(to.OpenSearch)})
-		return addIndex(work, index, "the OpenSearch index "+to.OpenSearch.Name), err
+		return addIndex(work, index, to.OpenSearch, "the OpenSearch index "+to.OpenSearch.Name), err
 	case to.Kafka != nil:
 		return addTopic(work, to.Kafka)
 	default:
@@ -45,12 +46,14 @@ func accessTo(server *jobfile.Search) sinks.Access {
 		BearerToken: server.BearerToken.Reveal(), APIKey: server.APIKey.Reveal(), CAFile: server.CAFile}
 }
 
-func addIndex(work *Work, index sinks.Index, name string) destination {
+func addIndex(work *Work, index sinks.Index, server *jobfile.Search, name string) destination {
 	job := &work.Job
 	holdings := &listing{index: index}
 	job.Task.Differ, job.Holdings, job.Finish = index, holdings, index.Flush
+	job.Destination = fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.TrimRight(server.URL.Reveal(), "/"))))
 	job.Open = func(context.Context, pipeline.Checkpoint) error {
 		holdings.mayFlush = true
+		index.Distrust()
 		return nil
 	}
 	return destination{index, name}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 	"go.mongodb.org/mongo-driver/v2/mongo/readpref"
@@ -12,6 +13,8 @@ import (
 	"example.com/backfill/internal/jobfile"
 	"example.com/backfill/pipeline"
 	"example.com/backfill/pipeline/mongodb"
+	source "example.com/backfill/pipeline/source/mongo"
+	"example.com/backfill/pipeline/transform"
 	"example.com/backfill/sinks"
 )
 
@@ -43,6 +46,28 @@ func SyncChanges(job pipeline.Job) Results {
 		return found(check, Warn, "a standalone server has no change streams, so each run ends by comparing the whole index with the collection")
 	}
 	return found(check, Warn, "a standalone server has no change streams, so changes and deletes behind the scan never reach the topic")
+}
+
+// SyncFields warns of a field that none of a few documents has, as a misspelt one would not.
+func SyncFields(ctx context.Context, scanner *source.Scanner, copier *transform.Copy) (results Results) {
+	const check, sampled, sampledBytes = "fields", 100, 4 << 20
+	keys, err := scanner.Sample(ctx, sampled, sampledBytes)
+	refs := make([]pipeline.Ref, len(keys))
+	for i, key := range keys {
+		refs[i].Key = key
+	}
+	var records []pipeline.Record
+	if err == nil {
+		records, _, _ = scanner.Load(ctx, refs, sampledBytes)
+	}
+	records = slices.DeleteFunc(records, func(record pipeline.Record) bool { return record.Data == nil })
+	for _, path := range copier.Query().Parts {
+		has := func(record pipeline.Record) bool { return !mongodb.Follow(record.Data, path).Value.IsZero() }
+		if len(records) > 0 && !slices.ContainsFunc(records, has) {
+			results = append(results, found(check, Warn, "none of %d sampled documents has %s; is it spelt right?", len(records), path)...)
+		}
+	}
+	return results // TrySample reports a read that fails
 }
 
 // MongoSecondary fails unless reads that ask for a secondary get one.

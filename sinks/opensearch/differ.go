@@ -17,10 +17,13 @@ import (
 )
 
 // Differ compares each change with the stored source, which it reads in real time.
-// Of what the mapping leaves out of the source, nothing can be said.
+// Of what the mapping leaves out of the source, nothing can be said: see Distrust.
 func (s *Sink) Differ(ctx context.Context, changes []pipeline.Change) ([]pipeline.Change, error) {
 	return s.sender.Differ(changes, func(items []search.Item) ([]bool, error) { return s.shown(ctx, items) })
 }
+
+// Distrust implements [sinks.Index].
+func (s *Sink) Distrust() { s.distrusts.Store(true) }
 
 type storedDocument struct {
 	Found  bool
@@ -47,7 +50,9 @@ func (s *Sink) shown(ctx context.Context, items []search.Item) ([]bool, error) {
 					return nil, err
 				}
 			}
-			same[i] = filter.disabled || maps.EqualFunc(filter.leaves(doc.Source), filter.leaves(item.Body), slices.Equal)
+			partial := filter.disabled || filter.includes != nil || filter.excludes != nil
+			alike := filter.disabled || maps.EqualFunc(filter.leaves(doc.Source), filter.leaves(item.Body), slices.Equal)
+			same[i] = alike && (!partial || !s.distrusts.Load())
 		}
 	}
 	return same, nil

@@ -18,6 +18,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"example.com/backfill/pipeline"
 	"example.com/backfill/sinks"
@@ -34,6 +35,8 @@ type Config struct {
 
 // Sink is a [sinks.Index].
 type Sink struct {
+	distrusts atomic.Bool
+
 	client *search.Client
 	name   string
 	sender search.Sender

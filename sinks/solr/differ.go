@@ -2,6 +2,7 @@ package solr
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,10 +19,10 @@ import (
 )
 
 // Differ compares what Solr stores with what its schema would make of each change.
-// Of a field that Solr does not return, nothing can be said.
+// Of a field that Solr does not return, nothing can be said: see Distrust.
 func (s *Sink) Differ(ctx context.Context, changes []pipeline.Change) ([]pipeline.Change, error) {
 	key, err := s.uniqueKey(ctx)
-	if err != nil {
+	if err = cmp.Or(err, s.doubt()); err != nil {
 		return nil, err
 	}
 	return s.sender.Differ(changes, func(items []search.Item) ([]bool, error) { return s.shown(ctx, key, items) })
@@ -56,7 +57,7 @@ func (s *Sink) shown(ctx context.Context, key string, items []search.Item) ([]bo
 			return nil, fmt.Errorf("the body for %q is not from Encode: %w", item.ID, err)
 		}
 		delete(doc, key)
-		same[i] = sc.shows(valuesOf(doc), valuesOf(want))
+		same[i] = sc.shows(valuesOf(doc), valuesOf(want), s.distrusts.Load())
 	}
 	return same, nil
 }
@@ -98,11 +99,11 @@ func (sc *schema) asStored(want, held values) values {
 	return named
 }
 
-func (sc *schema) shows(held, want values) bool {
+func (sc *schema) shows(held, want values, distrust bool) bool {
 	want = sc.asStored(want, held)
 	for name, list := range want {
 		f, known := sc.field(name)
-		if !known || f.returned() && !sc.isCopyTarget(name, want) && !slices.Equal(f.normal(held[name]), f.normal(list)) {
+		if !known || distrust && !f.returned() || f.returned() && !sc.isCopyTarget(name, want) && !slices.Equal(f.normal(held[name]), f.normal(list)) {
 			return false
 		}
 	}

@@ -50,7 +50,10 @@ type Sink struct {
 	// key is the name of the schema's unique key, once known.
 	key atomic.Pointer[string]
 	// metOld says that the last request met documents that Solr had already.
-	metOld atomic.Bool
+	metOld    atomic.Bool
+	distrusts atomic.Bool
+	// away is set while the collection is not found, and doubted from then until the runner is told.
+	away, doubted atomic.Bool
 }
 
 var _ sinks.Index = (*Sink)(nil)
@@ -67,6 +70,18 @@ func New(cfg Config) (*Sink, error) {
 		return nil, err
 	}
 	return &Sink{client: client, collection: cfg.Collection}, nil
+}
+
+// Distrust implements [sinks.Index].
+func (s *Sink) Distrust() { s.distrusts.Store(true) }
+
+// doubt tells once of a collection that went missing. Solr shows no difference between one that
+// a node was slow to load and one that has been made anew.
+func (s *Sink) doubt() error {
+	if s.doubted.Swap(false) {
+		return pipeline.ErrCopyLost
+	}
+	return nil
 }
 
 // Close drops the connections.
@@ -151,6 +166,9 @@ func (s *Sink) fault(reply search.Reply) error {
 	}
 	err := s.client.Fault(reply.Status, reasonOf(reply), fix)
 	if reply.Status == http.StatusNotFound && s.key.Load() != nil {
+		if !s.away.Swap(true) && s.distrusts.Load() {
+			s.doubted.Store(true)
+		}
 		return pipeline.Transient(err) // it was there, and a node that is starting answers so
 	}
 	return err

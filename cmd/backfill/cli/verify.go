@@ -31,7 +31,14 @@ func (p *program) verifyCommand() *cobra.Command {
 		return p.write(ctx, []string{path}, flags, operation{
 			check: (*connected).checkJob,
 			describe: func(c *connected, found checked) (string, error) {
-				return fmt.Sprintf("Job %s will check every document of %s, and mend those that are wrong.", c.job.Name, c.collection()), canVerify(found.work)
+				what := fmt.Sprintf("Job %s will check every document of %s, and mend those that are wrong.", c.job.Name, c.collection())
+				if found.work.Job.Holdings == nil {
+					return what, canVerify(found.work)
+				}
+				if !found.stored.Started() {
+					return "", refusedError{errors.New("this sync has not run, so there is no copy to repair; `backfill run` makes it")}
+				}
+				return what + " It will remove from the destination whatever else that holds.", nil
 			},
 			run: func(ctx context.Context, r *pipeline.Runner, found checked) error {
 				return r.Repair(ctx, found.work.Job)
@@ -69,7 +76,7 @@ func (c *connected) verify(ctx context.Context) error {
 	case found.Changed > 0:
 		return leftOutError{errors.New("some documents are wrong; `backfill verify --repair` mends them")}
 	case found.Rejected > 0:
-		return leftOutError{errors.New("some documents cannot be computed; mend their values, or leave them out with source.filter")}
+		return leftOutError{errors.New("some documents cannot be computed; mend their values, or leave them out of the source")}
 	}
 	return nil
 }

@@ -49,6 +49,8 @@ func (e engine) run(t *testing.T, tests map[string]func(*testing.T, engine)) {
 		"pages are planned, cleaned and copied":             copiesPages,
 		"changes behind the scan and in a batch that waits": sendsChangesMadeMeanwhile,
 		"verify looks both ways and repair mends":           verifiesAndRepairs,
+		"a filter that matches nothing empties nothing":     keepsTheIndexFromASlip,
+		"another address is compared in full":               comparesAtANewAddress,
 	} {
 		tests[name] = func(t *testing.T, e engine) { test(t, e.job(t, testserver.SharedMongo(t))) }
 	}
@@ -75,6 +77,8 @@ func TestSolr(t *testing.T) {
 		"keys with one id never share it": keepsTwinsApart,
 		"follow goes on after the scan":   follows,
 		"a standalone source":             comparesWithoutAChangeStream,
+		"a field that is not stored":      func(t *testing.T, e engine) { mendsWhatItCannotRead(t, e, server) },
+		"a core that is made anew":        func(t *testing.T, e engine) { refillsANewCore(t, e, server) },
 	})
 }
 

@@ -41,6 +41,7 @@ func TestStripHTMLKeepsWhatAReaderSees(t *testing.T) {
 		"a<template><p>x<template>y</template>z</template>b":     "ab",
 		"<svg><style/><title/></svg><p>after</p>":                "after",
 		"a<iframe><p>your browser cannot show this</iframe>b":    "a\nb",
+		"<title/>a<textarea/><iframe/><script>x()</script>b":     "a\nb",
 		"</template></svg>stray ends<p>and a cut tag <a href=\"": "stray ends\nand a cut tag ",
 	} {
 		if got := apply(t, page, "strip_html"); got != want {

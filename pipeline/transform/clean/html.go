@@ -49,13 +49,15 @@ type page struct {
 func (p *page) tag(kind html.TokenType) {
 	name, _ := p.tokens.TagName()
 	element := atom.Lookup(name)
-	// As in a browser, <script/> opens a script, except inside SVG or MathML.
+	// As in a browser, <script/> opens a script, except inside SVG or MathML. The others come from
+	// XHTML, where they are empty; a browser would take the rest of the page for their text.
+	empty := element == atom.Title || element == atom.Textarea || element == atom.Iframe
 	drawing := element == atom.Svg || element == atom.Math
 	step := 1
 	switch {
 	case kind == html.EndTagToken:
 		step = -1
-	case kind == html.SelfClosingTagToken && (drawing || p.drawings > 0):
+	case kind == html.SelfClosingTagToken && (empty || drawing || p.drawings > 0):
 		step = 0
 		p.tokens.NextIsNotRawText()
 	}
