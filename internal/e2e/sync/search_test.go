@@ -181,8 +181,10 @@ func survivesKills(t *testing.T, j indexJob) {
 	run.Kill()
 	j.retitle(0, "changed while nothing ran")
 	j.Delete("1")
+	const untouched = "a scan that began again would replace this"
+	j.put(t, j.index, "3", untouched)
 
-	run = j.Start("run", "--yes", "--json")
+	run = j.Start("run", "--yes")
 	j.awaitScanned(run, j.scanned())
 	j.server.Kill()
 	j.retitle(2, "changed while the server was down")
@@ -190,9 +192,9 @@ func survivesKills(t *testing.T, j indexJob) {
 	fixture.Must(t, j.server.Start(t.Context()))
 	j.edit("batch_size: 20, max_rate: 100", "batch_size: 1000")
 	run.Signal(syscall.SIGHUP)
-	if written := e2e.JSON[report.Summary](run.Expect(0)).Written; written >= documents {
-		t.Errorf("the second run sent %d documents, so it began again", written)
-	}
+	run.Expect(0)
+	fixture.Equal(t, "a copy behind the checkpoint", j.heldTitles()["3"], untouched)
+	j.put(t, j.index, "3", "page 3")
 	j.wantMirrored()
 	j.Do(0, "verify")
 }
