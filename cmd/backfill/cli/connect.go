@@ -145,7 +145,17 @@ type checked struct {
 }
 
 // checkTarget is the part of preflight that every command that writes documents needs.
-func (c *connected) checkTarget(ctx context.Context, monitor *lag.Monitor) (found checked) {
+func (c *connected) checkTarget(ctx context.Context, monitor *lag.Monitor) checked {
+	return c.check(ctx, monitor, func(*checked) preflight.Results { return nil })
+}
+
+// checkJob is the whole of preflight.
+func (c *connected) checkJob(ctx context.Context, monitor *lag.Monitor) checked {
+	return c.check(ctx, monitor, func(found *checked) preflight.Results { return c.checkAction(ctx, found) })
+}
+
+// check reads the guards beside the rest, since both are mostly waits for answers.
+func (c *connected) check(ctx context.Context, monitor *lag.Monitor, more func(*checked) preflight.Results) (found checked) {
 	if found.results = c.db.CheckAccess(ctx); found.results.Err() != nil {
 		return found
 	}
@@ -153,36 +163,33 @@ func (c *connected) checkTarget(ctx context.Context, monitor *lag.Monitor) (foun
 	if found.results = append(found.results, results...); work == nil {
 		return found
 	}
-	found.results = append(found.results, preflight.Guards(ctx, monitor)...)
+	guards := make(chan preflight.Results, 1)
+	go func() { guards <- preflight.Guards(ctx, monitor) }()
 	var err error
 	if found.lease, found.stored, err = c.stored(ctx); err != nil {
-		found.results = append(found.results, preflight.Failed("checkpoint", err)...)
-		return found
+		results = preflight.Failed("checkpoint", err)
+	} else {
+		found.work = work
+		results = more(&found)
 	}
-	found.work = work
+	found.results = slices.Concat(found.results, <-guards, results)
 	return found
 }
 
-// checkJob is the whole of preflight.
-func (c *connected) checkJob(ctx context.Context, monitor *lag.Monitor) checked {
-	found := c.checkTarget(ctx, monitor)
+func (c *connected) checkAction(ctx context.Context, found *checked) preflight.Results {
 	work := found.work
-	if work == nil {
-		return found
-	}
 	action := work.Check(ctx)
-	found.results = append(append(found.results, action...), preflight.Checkpoint(found.lease, found.stored, work.Job)...)
+	results := slices.Concat(action, preflight.Checkpoint(found.lease, found.stored, work.Job))
 	if work.Sample == nil || action.Err() != nil {
-		return found
+		return results
 	}
 	keys, err := work.Sample(ctx)
-	results := preflight.Failed("sample", err)
-	if err == nil {
-		found.sample = new(preflight.Sample)
-		*found.sample, results = preflight.TrySample(ctx, work.Job.Task, keys, c.log)
+	if err != nil {
+		return append(results, preflight.Failed("sample", err)...)
 	}
-	found.results = append(found.results, results...)
-	return found
+	sample, sampled := preflight.TrySample(ctx, work.Job.Task, keys, c.log)
+	found.sample = &sample
+	return append(results, sampled...)
 }
 
 // confirm asks before something that writes, unless --yes was given.

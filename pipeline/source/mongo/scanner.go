@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"example.com/backfill/pipeline"
@@ -35,15 +36,20 @@ func (s *Scanner) Extent(ctx context.Context) (extent pipeline.Extent, err error
 	if extent.At, err = s.coll.Time(ctx); err != nil {
 		return extent, err
 	}
-	if extent.End, err = s.firstKey(ctx, mongodb.Doc("$sort", mongodb.Doc("_id", -1))); err != nil {
-		return extent, err
-	}
-	stats, err := s.coll.Stats(ctx)
-	if err != nil {
-		return extent, err
-	}
-	extent.Total = stats.Documents
-	return extent, s.coll.CheckSame(ctx)
+	var reads errgroup.Group
+	reads.Go(func() error {
+		stats, err := s.coll.Stats(ctx)
+		extent.Total = stats.Documents
+		return err
+	})
+	reads.Go(func() (err error) {
+		if extent.End, err = s.firstKey(ctx, mongodb.Doc("$sort", mongodb.Doc("_id", -1))); err != nil {
+			return err
+		}
+		return s.coll.CheckSame(ctx)
+	})
+	err = reads.Wait()
+	return extent, err
 }
 
 // Scan implements pipeline.Scanner.
