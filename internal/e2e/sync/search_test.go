@@ -190,6 +190,8 @@ func survivesKills(t *testing.T, j indexJob) {
 	j.retitle(2, "changed while the server was down")
 	run.AwaitLog("retrying")
 	fixture.Must(t, j.server.Start(t.Context()))
+	// A reload is refused while the index is still loading.
+	j.awaitScanned(run, j.scanned())
 	j.edit("batch_size: 20, max_rate: 100", "batch_size: 1000")
 	run.Signal(syscall.SIGHUP)
 	run.Expect(0)
