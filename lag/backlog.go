@@ -26,13 +26,14 @@ type backlog struct {
 	sharers int64
 	account
 
-	log     ChangeLog // nil: the connector has no position
-	mayDrop bool      // our events need not reach the topic
-	trail   trail
-	onPass  func(time.Time, batch) // may be nil
-	sight   sight
-	shares  map[string]float64 // by broker
-	arrived int64              // everybody's events since the first reading
+	log      ChangeLog // nil: the connector has no position
+	mayDrop  bool      // our events need not reach the topic
+	produces bool      // there is no connector: our writes are to the topic
+	trail    trail
+	onPass   func(time.Time, batch) // may be nil
+	sight    sight
+	shares   map[string]float64 // by broker
+	arrived  int64              // everybody's events since the first reading
 
 	openedAt Position // in a TimedLog, before the writes of every open reservation
 	bundles  []bundle // that some group has yet to read

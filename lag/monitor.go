@@ -45,6 +45,9 @@ type KafkaConfig struct {
 	MinFreeDisk Floor // on every broker
 	// MayDropEvents is for a connector that filters our changes out. They then count for 5 s at most.
 	MayDropEvents bool
+	// Produces is for a job that writes to the topic itself. A write that gets no answer may never
+	// arrive, so its events count as those of MayDropEvents do.
+	Produces bool
 }
 
 // ConnectorConfig describes the connector that fills the topic.
@@ -106,7 +109,7 @@ func New(cfg Config) *Monitor {
 	if k := cfg.Kafka; k != nil {
 		m.topic = newTopicReader(*k, m.log)
 		m.watchBacklog(k.Topic, k.MaxLag, m.topic.read)
-		m.backlog.log, m.backlog.mayDrop = cfg.ChangeLog, k.MayDropEvents
+		m.backlog.log, m.backlog.mayDrop, m.backlog.produces = cfg.ChangeLog, k.MayDropEvents || k.Produces, k.Produces
 		m.backlog.weight, m.backlog.sharers = max(cfg.EventsPerChange, 1), int64(cfg.Sharers)
 		if cfg.Connector != nil {
 			m.watchConnector(*cfg.Connector)

@@ -17,6 +17,8 @@ func (b *backlog) describeMethod() string {
 		"so max_lag holds beside other writers, unless the connector stops in the middle of one second's writes"
 	_, timed := b.timedLog()
 	switch {
+	case b.produces:
+		return "the job writes to the topic itself, so the groups' lag has each record as soon as it is acknowledged"
 	case b.mayDrop:
 		return fmt.Sprintf("expect_events is false, so the job's events count for %s at most: "+
 			"while the connector is down, the backlog can grow by max_lag every %[1]s", droppedAfter)

@@ -33,8 +33,7 @@ func (i intent) withJobGuards(config lag.Config) lag.Config {
 		config.Kafka = &lag.KafkaConfig{Brokers: k.Brokers, Topic: k.Topic, Groups: k.Groups, MaxLag: k.MaxLag, MinFreeDisk: lag.Floor(k.MinFreeDisk),
 			MayDropEvents: !k.ExpectEvents}
 		if i.writing() == KindSync {
-			// We are the producer: an answered write is on the topic, and an unanswered one may never be.
-			config.Kafka.MayDropEvents, config.ChangeLog = true, nil
+			config.Kafka.Produces, config.ChangeLog = true, nil
 		}
 	}
 	if connector := guards.Connector; connector != nil {

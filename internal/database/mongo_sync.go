@@ -98,7 +98,7 @@ func (m *mongoDatabase) copyFields() (fields []transform.CopyField, err error) {
 // syncFootprint has no oplog and no journal, since a sync writes to neither.
 func (m *mongoDatabase) syncFootprint(ctx context.Context, changes []pipeline.Change) (forecast.Footprint, error) {
 	stats, err := m.coll.Stats(ctx)
-	f := forecast.Footprint{Documents: stats.Documents, LogCapacity: -1}
+	f := forecast.Footprint{Documents: stats.Documents, LogCapacity: -1, Copies: true}
 	for _, change := range changes {
 		f.EventBytes += float64(len(change.Key)+len(change.Body)) / float64(len(changes))
 	}

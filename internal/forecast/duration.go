@@ -52,9 +52,14 @@ func (f *Forecast) estimateDuration(facts Facts) {
 	}
 	events := f.Documents * max(facts.EventsPerChange, 1)
 
-	database := Duration{LowSeconds: changes / fastest, HighSeconds: changes / slowWrites, SetBy: "the database"}
+	writtenTo := "the database"
+	if facts.Copies {
+		passed, writtenTo = passed/2, "the destination"
+	}
+
+	database := Duration{LowSeconds: changes / fastest, HighSeconds: changes / slowWrites, SetBy: writtenTo}
 	if rates.Writes > 0 {
-		database = around(changes/rates.Writes, "the database, "+perSecond(rates.Writes))
+		database = around(changes/rates.Writes, writtenTo+", "+perSecond(rates.Writes))
 	}
 	database.LowSeconds += passed / fastReads
 	database.HighSeconds += passed / slowReads

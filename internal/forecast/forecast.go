@@ -31,6 +31,8 @@ type Footprint struct {
 	// Binlog says that the log is MySQL's, which has no size.
 	Binlog     bool
 	IndexBytes int64
+	// Copies says that the writes go to another system, and that EventBytes is measured.
+	Copies bool
 	// Purge is set for a purge, whose count takes the place of the sample's.
 	Purge *purge.Preview
 }
@@ -150,11 +152,14 @@ func (f *Forecast) fitDatabase(facts Facts) {
 func (f *Forecast) fitKafka(facts Facts) {
 	kafka := facts.Kafka
 	perEvent := kafka.EventBytes
-	if facts.Purge != nil {
+	switch {
+	case facts.Copies:
+		perEvent = facts.EventBytes
+	case facts.Purge != nil:
 		// The topic's own are mostly whole documents, which a delete's event is not.
 		perEvent = facts.EventBytes
 		f.unknown("the form of the connector's deletes; they are taken to be Debezium's JSON, each with a tombstone")
-	} else if perEvent == 0 {
+	case perEvent == 0:
 		perEvent = facts.EventBytes
 		f.unknown("the size of the connector's events, since the topic shows none; they are taken to be Debezium's JSON, with the whole document and no schema")
 	}

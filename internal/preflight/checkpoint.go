@@ -27,6 +27,8 @@ func startingPoint(stored pipeline.Checkpoint, job pipeline.Job) Results {
 		return found(check, OK, "none yet, so a run starts at the first document")
 	case job.Again:
 		return found(check, OK, "a run begins a new pass, after the one begun at %s", stored.StartedAt.Format(time.RFC3339))
+	case stored.Filled && job.Steps == nil:
+		return found(check, OK, "the scan is finished; a run retries rejects and catches up")
 	case stored.Filled:
 		return found(check, OK, "the scan is finished; a run retries rejects, catches up and builds missing indexes")
 	}

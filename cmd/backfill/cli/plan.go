@@ -74,7 +74,11 @@ func (c *connected) findings(work *database.Work, sample preflight.Sample) repor
 	findings := report.Findings{Kind: work.Job.Kind, Strays: sample.Strays, Examined: sample.Examined, Matched: sample.Matched, Wrong: sample.Changed, Rejected: sample.Rejected,
 		Skipped: sample.Skipped, Changes: []report.Document{}, Rejects: c.documents(sample.Rejects), Skips: c.documents(sample.Skips)}
 	for _, change := range sample.Changes {
-		findings.Changes = append(findings.Changes, report.NewChange(c.db.ShowKey(change.Key), work.Diff(change)))
+		shown := report.NewChange(c.db.ShowKey(change.Key), work.Diff(change))
+		if change.Remove {
+			shown.Reason = "only the destination has it"
+		}
+		findings.Changes = append(findings.Changes, shown)
 	}
 	return findings
 }
