@@ -14,7 +14,7 @@ type Job struct {
 	// Terms is JSON: what the pass has fixed beyond the job's file, such as a cutoff.
 	Kind  string
 	Terms []byte
-	// MadeFor is the StartedAt of the checkpoint that Terms were worked out from.
+	// MadeFor, if it or Terms is set, is the StartedAt of the only checkpoint that the job may go on from.
 	MadeFor time.Time
 	// Again begins a new pass over the documents. The journal and the rejects stay.
 	Again bool
@@ -133,7 +133,7 @@ func (r *Runner) finish(ctx context.Context, job Job) error {
 
 func (r *Runner) holdJob(ctx context.Context, job Job, work func(context.Context) (State, error)) error {
 	allowed := func(c Checkpoint) error {
-		if job.Terms != nil && !c.StartedAt.Equal(job.MadeFor) {
+		if (job.Terms != nil || !job.MadeFor.IsZero()) && !c.StartedAt.Equal(job.MadeFor) {
 			return refuse("another command began or forgot a pass of this job while this one was getting ready; run it again")
 		}
 		return c.CanContinue(job.Fingerprint, job.Target)

@@ -67,6 +67,9 @@ func killAndContinue(ctx context.Context, t *track, documents int) (lap, error) 
 		return lap{}, err
 	}
 	counts, err := second.summary()
+	if err == nil && counts.Changed != documents {
+		err = fmt.Errorf("%d changes were counted", counts.Changed)
+	}
 	if err != nil {
 		return lap{}, err
 	}
@@ -74,7 +77,7 @@ func killAndContinue(ctx context.Context, t *track, documents int) (lap, error) 
 	return lap{
 		took: first.took + second.took, peakRSS: max(first.peakRSS, second.peakRSS),
 		figures: []figure{{"seconds after the kill", second.took.Seconds()}},
-		remark:  fmt.Sprintf("%s counted as changed; %s", comma(counts.Changed), state),
+		remark:  state,
 	}, err
 }
 

@@ -82,7 +82,7 @@ func (p *mysqlPurge) ptArchiver(ctx context.Context, t *track) (lap, error) {
 	host, port, _ := net.SplitHostPort(p.server.Addr)
 	args := []string{
 		"--source", fmt.Sprintf("h=%s,P=%s,u=%s,p=%s,D=bench,t=orders", host, port, p.server.User, p.server.Password),
-		"--where", "modified < '" + purgeBefore + "'", "--bulk-delete", "--limit", "1000", "--commit-each",
+		"--where", "modified < '" + purgeBefore + "'", "--bulk-delete", "--limit", "2000", "--commit-each",
 		"--no-check-charset", "--no-version-check",
 	}
 	if !p.archived {

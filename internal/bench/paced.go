@@ -72,15 +72,30 @@ func (c *pacedChain) consumerAlone(ctx context.Context, t *track) (lap, error) {
 func (c *pacedChain) backfill(ctx context.Context, t *track) (lap, error) {
 	guards := fmt.Sprintf("guards:\n  kafka: { brokers: [%s], topic: changes, groups: [slow], max_lag: %d, min_free_disk: 1GiB }\n"+
 		"  database: { min_free_disk: 1GiB }\n", c.kafka.Brokers[0], pacedMaxLag)
+	watching, stop := context.WithCancel(ctx)
+	peak := make(chan int64)
+	go func() { peak <- c.peakBacklog(watching) }()
 	began := time.Now()
 	result, err := t.backfill(ctx, dayUpdate+guards, "run", "--yes")
+	stop()
+	backlog := <-peak
+	if err == nil && backlog > pacedMaxLag {
+		err = fmt.Errorf("%d events were unconsumed, over max_lag", backlog)
+	}
 	if err != nil {
 		return result, err
 	}
-	result.remark = fmt.Sprintf("the process ended after %.2f s", result.took.Seconds())
+	result.remark = fmt.Sprintf("the process ended after %.2f s; at most %s events were on the topic unread", result.took.Seconds(), comma(int(backlog)))
 	err = reach(ctx, c.consumer.Consumed, c.documents)
 	result.took = time.Since(began)
 	return result, err
+}
+
+func (c *pacedChain) peakBacklog(ctx context.Context) (peak int64) {
+	for ticks := time.Tick(10 * time.Millisecond); ctx.Err() == nil; <-ticks {
+		peak = max(peak, c.relay.Relayed()-c.consumer.Consumed())
+	}
+	return peak
 }
 
 func reach(ctx context.Context, count func() int64, want int) error {

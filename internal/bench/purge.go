@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -53,11 +54,7 @@ func purgeRace(name string, logs, old int) race {
 				if err != nil {
 					return result, err
 				}
-				archived := 0
-				if err = dump.Each(root, func(bson.Raw) { archived++ }); err == nil && archived != old {
-					err = fmt.Errorf("the archive holds %d logs", archived)
-				}
-				return result, err
+				return result, checkArchived(root, old)
 			}},
 			{"findAndModify, one by one", func(ctx context.Context, t *track) (lap, error) {
 				began := time.Now()
@@ -66,9 +63,23 @@ func purgeRace(name string, logs, old int) race {
 						return lap{}, err
 					}
 				}
-				return lap{took: time.Since(began) * time.Duration(old) / loopSample, estimate: true,
-					remark: "scaled up from " + humanize.Comma(loopSample)}, nil
+				result := lap{took: time.Since(began) * time.Duration(old) / loopSample, estimate: true, remark: "scaled up from " + humanize.Comma(loopSample)}
+				left, err := t.coll.CountDocuments(ctx, bson.M{})
+				if err == nil && left != int64(logs-loopSample) {
+					err = fmt.Errorf("%d logs are left", left)
+				}
+				return result, err
 			}},
 		},
 	}
+}
+
+// checkArchived wants each of the first old logs once, and no other.
+func checkArchived(root string, old int) error {
+	copies := make([]int, old+1)
+	err := dump.Each(root, func(doc bson.Raw) { copies[min(old, int(doc.Lookup("at").Time().Sub(seed.LogTime(0)).Seconds()))]++ })
+	if wrong := slices.IndexFunc(copies[:old], func(n int) bool { return n != 1 }); err == nil && (wrong >= 0 || copies[old] > 0) {
+		err = fmt.Errorf("the archive holds %d logs that should have stayed, and the first that it does not hold once is number %d", copies[old], wrong)
+	}
+	return err
 }

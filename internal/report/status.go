@@ -184,6 +184,9 @@ func NewStored(job, collection string, lease pipeline.Lease, c pipeline.Checkpoi
 	s.Type = "status"
 	if c.State == pipeline.StateRunning && !live {
 		s.State, s.Detail = StateDead, "its runner was killed or lost the database; `backfill run` continues from the checkpoint"
+		if c.Split != nil {
+			s.Detail = "a part's runner was killed or lost the database; start it again with the same --part"
+		}
 	}
 	if !lease.SavedAt.IsZero() {
 		s.AgeSeconds = max(0, lease.Now.Sub(lease.SavedAt).Seconds())
@@ -214,7 +217,7 @@ func (s Stored) WriteText(w io.Writer) {
 	}
 	if s.Live() {
 		t.row("Owner", "%s", s.Owner)
-	} else {
+	} else if len(s.Parts) == 0 {
 		t.row("Owner", "none; the last was %s", s.Owner)
 	}
 	s.writeCounts(t)

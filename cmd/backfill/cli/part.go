@@ -79,16 +79,25 @@ func runPart(ctx context.Context, r *pipeline.Runner, job pipeline.Job, part pip
 // closeJob has the last part take the whole job, for its catch-up and its steps.
 func (w *writing) closeJob(ctx context.Context) error {
 	w.log.Info("every part has been scanned; this runner finishes the job")
-	scanned := w.current.Load()
+	began := w.snapshot().StartedAt
 	w.flags.part = partFlag{}
-	next, err := w.prepareShift(ctx, scanned.job)
-	if err != nil {
-		return err
+	for {
+		last := w.current.Load()
+		next, err := w.prepareShift(ctx, last.job)
+		if err != nil {
+			// Not a refusal, which says that nothing was written and that trying again is no use.
+			return errors.New("every part is scanned, but the job cannot be finished now; run any part again. " + err.Error())
+		}
+		next.found.work.Job.MadeFor = began
+		w.handOver(ctx, last, next)
+		err = w.workShifts(ctx)
+		switch closer := w.current.Load(); {
+		case !errors.Is(err, pipeline.ErrHeld) || closer.hadJob():
+			return err
+		case !closer.runner.Load().Snapshot().Leased:
+			w.log.Info("another runner has the job, and finishes it")
+			return nil
+		}
+		// A finished part was started again, and may have given way to this runner as this one did to it.
 	}
-	w.handOver(ctx, scanned, next)
-	if err = w.workShifts(ctx); errors.Is(err, pipeline.ErrHeld) && !w.current.Load().hadJob() {
-		w.log.Info("another runner has the job, and finishes it")
-		return nil
-	}
-	return err
 }
