@@ -99,7 +99,7 @@ func (m *mysqlDatabase) open(ctx context.Context) (*Work, preflight.Results) {
 	work.Undo, _ = m.undo()
 	if m.opts.Purpose == ToUndo {
 		// It needs nothing of the file's action, which may have been edited since.
-		return work, results
+		return work, append(results, preflight.MySQLUndoEffects(ctx, m.table, m.job, m.recorded() == KindPurge)...)
 	}
 	checks, failed := m.addAction(ctx, work)
 	if failed != nil {
@@ -127,7 +127,7 @@ func (m *mysqlDatabase) addAction(ctx context.Context, work *Work) (checks []mys
 	} else if m.job.Update == nil {
 		return nil, nil
 	}
-	failed = slices.Concat(preflight.Failed("key", m.table.NeedKey()), preflight.MySQLExpression(ctx, m.table, "source.where", m.job.Source.Where))
+	failed = slices.Concat(preflight.Failed("key", m.table.NeedKey()), preflight.MySQLWhere(ctx, m.table, m.job.Source.Where))
 	if failed != nil {
 		return nil, failed
 	}

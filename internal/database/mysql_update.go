@@ -49,7 +49,11 @@ func (m *mysqlDatabase) field(ctx context.Context, set jobfile.Field) (field sin
 		if failed = preflight.MySQLExpression(ctx, m.table, "the sql of "+set.Path, set.SQL); failed == nil {
 			failed = preflight.MySQLRepeatable(ctx, m.table, m.job.Update, set)
 		}
-		return sink.Expression(column, set.SQL), failed
+		if failed != nil {
+			return field, failed
+		}
+		sql, failed := preflight.MySQLResult(ctx, m.table, column, set)
+		return sink.Expression(column, sql), failed
 	case jobfile.DayOf:
 		from, missing := preflight.MySQLColumn(m.table, set.From, "day_of")
 		if from == nil {

@@ -3,7 +3,7 @@ package preflight
 import (
 	"context"
 	"database/sql"
-	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,32 +11,65 @@ import (
 	"example.com/backfill/pipeline/mysql"
 )
 
+// What becomes of the writes that a job's own set off. Each completes "which ...".
+const (
+	notUndone   = "undo does not take back"
+	notArchived = "no archive holds"
+)
+
 // MySQLEffects reports the triggers and foreign keys through which a job's writes reach other rows.
-func MySQLEffects(ctx context.Context, table *mysql.Table, job *jobfile.Job) Results {
-	event, lost := "UPDATE", "undo does not take back"
-	if job.Purge != nil {
-		event, lost = "DELETE", "no archive holds"
+func MySQLEffects(ctx context.Context, table *mysql.Table, job *jobfile.Job) (results Results) {
+	const uncounted = "runs for each row; what it writes makes more events than the guards count, and is what "
+	if job.Purge == nil {
+		results = append(triggers(ctx, table, "UPDATE", uncounted+notUndone, job.Update), updatedKeys(ctx, table, job.Update)...)
+	} else {
+		results = append(triggers(ctx, table, "DELETE", uncounted+notArchived, nil), deletedKeys(ctx, table)...)
+		if job.Purge.Archive != "" {
+			results = slices.Concat(results, triggers(ctx, table, "INSERT", onRestore, nil).At(Warn))
+		}
 	}
-	results := slices.Concat(triggers(ctx, table, event, lost), foreignKeys(ctx, table, job, event, lost))
 	if table.BinlogFormat == "STATEMENT" {
 		results = append(results, found("binlog", Warn, "binlog_format is STATEMENT, so writes run under REPEATABLE READ and may also lock the gaps "+
 			"where rows have gone, and a connector sees no rows; ROW serves better")...)
 	}
-	return results
+	// Triggers that are hidden are reported once.
+	seen := map[Result]bool{}
+	return slices.DeleteFunc(results, func(result Result) (repeated bool) {
+		repeated, seen[result] = seen[result], true
+		return repeated
+	})
 }
 
-func triggers(ctx context.Context, table *mysql.Table, event, lost string) (results Results) {
+const onRestore = "runs for each row that is restored, and may change it or write elsewhere; drop it meanwhile if rows must come back exactly"
+
+// MySQLUndoEffects is MySQLEffects for an undo. restores says that it is a purge's.
+func MySQLUndoEffects(ctx context.Context, table *mysql.Table, job *jobfile.Job, restores bool) Results {
+	if restores {
+		return triggers(ctx, table, "INSERT", onRestore, nil)
+	}
+	const onUndo = "runs for each row that undo puts back, and may change it or write elsewhere"
+	return append(triggers(ctx, table, "UPDATE", onUndo, nil), updatedKeys(ctx, table, job.Update)...)
+}
+
+// triggers warns that each has the effect, and fails one that overrules update, which may be nil.
+func triggers(ctx context.Context, table *mysql.Table, event, effect string, update *jobfile.Update) (results Results) {
 	const check = "triggers"
-	names, err := table.Strings(ctx, "SELECT TRIGGER_NAME FROM information_schema.TRIGGERS "+
-		"WHERE EVENT_OBJECT_SCHEMA = ? AND EVENT_OBJECT_TABLE = ? AND EVENT_MANIPULATION = ? ORDER BY 1", table.Database, table.Name, event)
-	if err != nil {
-		return Failed(check, err)
-	}
-	for _, name := range names {
-		results = append(results, found(check, Warn, "the trigger %s runs for each row; what it writes makes more events than the guards count, and is what %s", name, lost)...)
-	}
-	if results != nil {
-		return results
+	const query = "SELECT TRIGGER_NAME, IFNULL(ACTION_STATEMENT, '') FROM information_schema.TRIGGERS " +
+		"WHERE EVENT_OBJECT_SCHEMA = ? AND EVENT_OBJECT_TABLE = ? AND EVENT_MANIPULATION = ? ORDER BY 1"
+	err := table.Each(ctx, query, []any{table.Database, table.Name, event}, func(rows *sql.Rows) error {
+		var name, body string
+		err := rows.Scan(&name, &body)
+		results = append(results, found(check, Warn, "the trigger %s %s", name, effect)...)
+		for _, column := range assigned(body) {
+			if update != nil && setsColumn(update, column) {
+				results = append(results, found(check, Fail, "the trigger %s assigns %s, so a row would not hold what the job wrote, and undo could not "+
+					"take it back; drop the trigger while the job runs, or set another column", name, column)...)
+			}
+		}
+		return err
+	})
+	if err != nil || results != nil {
+		return append(results, Failed(check, err)...)
 	}
 	held, err := readGrants(ctx, table.Client)
 	switch {
@@ -48,32 +81,30 @@ func triggers(ctx context.Context, table *mysql.Table, event, lost string) (resu
 	return found(check, OK, "none runs on %s", event)
 }
 
-func foreignKeys(ctx context.Context, table *mysql.Table, job *jobfile.Job, event, lost string) (results Results) {
-	const check = "foreign keys"
-	query := fmt.Sprintf(`SELECT r.CONSTRAINT_NAME, CONCAT(r.CONSTRAINT_SCHEMA, '.', r.TABLE_NAME), r.%s_RULE, k.REFERENCED_COLUMN_NAME
-		FROM information_schema.REFERENTIAL_CONSTRAINTS r JOIN information_schema.KEY_COLUMN_USAGE k USING (CONSTRAINT_SCHEMA, CONSTRAINT_NAME, TABLE_NAME)
-		WHERE k.REFERENCED_TABLE_SCHEMA = ? AND k.REFERENCED_TABLE_NAME = ? ORDER BY 2, 1`, event)
-	err := table.Each(ctx, query, []any{table.Database, table.Name}, func(rows *sql.Rows) error {
-		var name, child, rule, column string
-		if err := rows.Scan(&name, &child, &rule, &column); err != nil {
-			return err
+func setsColumn(update *jobfile.Update, column string) bool {
+	return slices.ContainsFunc(update.Set, func(f jobfile.Field) bool { return strings.EqualFold(f.Path, column) })
+}
+
+const sqlComment = `(?s)/\*.*?\*/|(?:#|--[ \t])[^\n]*`
+
+var (
+	tokenOrComment = regexp.MustCompile(sqlComment + "|" + sqlToken.String())
+	wholeComment   = regexp.MustCompile(`^(?:` + sqlComment + `)`)
+)
+
+// assigned lists the columns of NEW that a trigger's body sets, as only a BEFORE trigger may.
+func assigned(body string) (columns []string) {
+	tokens := slices.DeleteFunc(tokenOrComment.FindAllString(strings.ToLower(body), -1), wholeComment.MatchString)
+	depth := 0
+	for i, token := range tokens[:max(0, len(tokens)-4)] {
+		switch next := tokens[i+1:]; {
+		case token == "(":
+			depth++
+		case token == ")":
+			depth--
+		case depth == 0 && (token == "set" || token == ",") && bareName(next[0]) == "new" && next[1] == "." && (next[3] == "=" || next[3] == ":"):
+			columns = append(columns, bareName(next[2]))
 		}
-		if job.Update != nil && !slices.ContainsFunc(job.Update.Set, func(f jobfile.Field) bool { return strings.EqualFold(f.Path, column) }) {
-			return nil
-		}
-		switch {
-		case rule == "RESTRICT" || rule == "NO ACTION":
-			results = append(results, found(check, Warn, "%s of %s refers to these rows, and each that it still refers to will be rejected", name, child)...)
-		case rule == "CASCADE" && child == table.String() && job.Purge != nil:
-			results = append(results, found(check, Fail, "%s cascades deletes within %s, and so could take rows newer than the cutoff; change its ON DELETE rule", name, child)...)
-		default:
-			results = append(results, found(check, Warn, "%s of %s is ON %s %s: the job changes rows there too, which no guard counts, which %s, "+
-				"and which may never reach the binlog or a connector", name, child, event, rule, lost)...)
-		}
-		return nil
-	})
-	if err == nil && results == nil {
-		return found(check, OK, "none passes the job's writes on, among the tables that this user may see")
 	}
-	return append(slices.Compact(results), Failed(check, err)...)
+	return columns
 }

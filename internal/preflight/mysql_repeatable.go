@@ -45,6 +45,19 @@ func MySQLRepeatable(ctx context.Context, table *mysql.Table, update *jobfile.Up
 	return nil
 }
 
+// MySQLWhere refuses a condition that the server does, or that could choose other rows the second time.
+func MySQLWhere(ctx context.Context, table *mysql.Table, where string) Results {
+	const check = "repeatable"
+	if failed := MySQLExpression(ctx, table, "source.where", where); failed != nil {
+		return failed
+	}
+	cause, err := volatilePart(ctx, table, sqlToken.FindAllString(strings.ToLower(where), -1))
+	if err != nil || cause == "" {
+		return Failed(check, err)
+	}
+	return found(check, Fail, "source.where uses %s, whose result changes, so each pass and verify would choose other rows; write a fixed value in its place", cause)
+}
+
 func volatilePart(ctx context.Context, table *mysql.Table, tokens []string) (string, error) {
 	for i, token := range tokens {
 		follows := func(next ...string) bool { return slices.Equal(tokens[i+1:min(len(tokens), i+1+len(next))], next) }

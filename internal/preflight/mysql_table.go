@@ -3,6 +3,7 @@ package preflight
 import (
 	"context"
 	"errors"
+	"regexp"
 
 	"github.com/dustin/go-humanize"
 
@@ -47,6 +48,9 @@ func columnNames(table *mysql.Table) (names []string) {
 	return names
 }
 
+// probeClause is where the server says that a mistake is, which is not where the user wrote it.
+var probeClause = regexp.MustCompile(`(?i) in 'where( clause)?'$`)
+
 // MySQLExpression has the server read a job's own SQL. It is nil if that went well, or if there is none.
 func MySQLExpression(ctx context.Context, table *mysql.Table, setting, sql string) Results {
 	const noDefaultDatabase = 1046
@@ -59,7 +63,7 @@ func MySQLExpression(ctx context.Context, table *mysql.Table, setting, sql strin
 	case mysql.HasCode(err, noDefaultDatabase):
 		return found("sql", Fail, "%s names a table or a function that the server does not know; check its spelling, or write it as %s.NAME", setting, table.Database)
 	case err != nil:
-		return found("sql", Fail, "the server refuses %s: %s", setting, mysql.Explain(err))
+		return found("sql", Fail, "the server refuses %s: %s", setting, probeClause.ReplaceAllString(mysql.Explain(err), ""))
 	}
 	return nil
 }

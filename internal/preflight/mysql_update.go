@@ -49,26 +49,52 @@ func typeFor(ctx context.Context, table *mysql.Table, field jobfile.Field) strin
 	return text
 }
 
+// MySQLResult gives a field's sql in a form whose text is its value, or refuses one that has none.
+func MySQLResult(ctx context.Context, table *mysql.Table, column *mysql.Column, field jobfile.Field) (string, Results) {
+	result, err := describeResult(ctx, table, field.SQL)
+	if err != nil {
+		return "", Failed("sql", err)
+	}
+	switch name := result.DatabaseTypeName(); {
+	case name == "BIT" && column.Kind != mysql.Bytes:
+		// As text, its bytes would be taken for characters.
+		return "CAST((" + field.SQL + ") AS UNSIGNED)", nil
+	case name == "FLOAT" && column.Kind != mysql.Float && column.Kind != mysql.JSON:
+		return "", found("sql", Fail, "the sql of %s gives a FLOAT, of which only six digits would reach a %s; "+
+			"say how to round it, as in CAST((%s) * 1e0 AS DECIMAL(20,2))", field.Path, column.Type, field.SQL)
+	}
+	return field.SQL, nil
+}
+
+func describeResult(ctx context.Context, table *mysql.Table, expression string) (result *sql.ColumnType, err error) {
+	// The subquery gives no row, so the outer query gives one NULL of the expression's type.
+	err = table.Each(ctx, "SELECT (SELECT ("+expression+") FROM "+table.SQL()+" WHERE FALSE)", nil, func(rows *sql.Rows) error {
+		types, err := rows.ColumnTypes()
+		if err == nil {
+			result = types[0]
+		}
+		return err
+	})
+	return result, err
+}
+
 func resultType(ctx context.Context, table *mysql.Table, expression, otherwise string) string {
 	const decimalDigits = 30
-	var types []*sql.ColumnType
-	// The subquery gives no row, so the outer query gives one NULL of the expression's type.
-	_ = table.Each(ctx, "SELECT (SELECT ("+expression+") FROM "+table.SQL()+" WHERE FALSE)", nil, func(rows *sql.Rows) (err error) {
-		types, err = rows.ColumnTypes()
-		return err
-	}) // the expression's own check says what is wrong with it
-	if len(types) == 0 {
-		return otherwise
+	result, err := describeResult(ctx, table, expression)
+	if err != nil {
+		return otherwise // the expression's own check says what is wrong with it
 	}
-	switch name := types[0].DatabaseTypeName(); {
+	switch name := result.DatabaseTypeName(); {
+	case name == "BIT":
+		return "BIGINT UNSIGNED"
 	case strings.HasSuffix(name, "INT"):
 		return "BIGINT"
 	case name == "DECIMAL":
-		_, scale, _ := types[0].DecimalSize()
+		_, scale, _ := result.DecimalSize()
 		return fmt.Sprintf("DECIMAL(%d,%d)", decimalDigits, scale)
 	case name == "DATETIME", name == "TIMESTAMP", name == "TIME":
 		return name + "(6)"
-	case name == "DATE", name == "DOUBLE", name == "JSON", strings.HasSuffix(name, "TEXT"), strings.HasSuffix(name, "BLOB"):
+	case name == "DATE", name == "FLOAT", name == "DOUBLE", name == "JSON", strings.HasSuffix(name, "TEXT"), strings.HasSuffix(name, "BLOB"):
 		return name
 	}
 	return otherwise

@@ -77,11 +77,26 @@ func (c *Client) Time(ctx context.Context) (time.Time, error) {
 	return now.Time, err
 }
 
+// limited has the server end a SELECT just before ctx's deadline. It would otherwise go on with one
+// whose client has left, and each retry would add another.
+func (c *Client) limited(ctx context.Context, query string) string {
+	rest, isSelect := strings.CutPrefix(query, "SELECT ")
+	deadline, _ := ctx.Deadline()
+	limit := max(time.Millisecond, time.Until(deadline)*9/10)
+	switch {
+	case !isSelect:
+		return query
+	case c.MariaDB:
+		return fmt.Sprintf("SET STATEMENT max_statement_time = %.3f FOR %s", limit.Seconds(), query)
+	}
+	return fmt.Sprintf("SELECT /*+ MAX_EXECUTION_TIME(%d) */ %s", limit.Milliseconds(), rest)
+}
+
 // Each runs a query and calls scan for each row. Only a query with args may not hold a user's SQL,
 // in which a question mark could pass for a placeholder.
 func (c *Client) Each(ctx context.Context, query string, args []any, scan func(*sql.Rows) error) error {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
-	rows, err := c.DB.QueryContext(ctx, query, args...)
+	rows, err := c.DB.QueryContext(ctx, c.limited(ctx, query), args...)
 	if err != nil {
 		cancel()
 		return Classify(err)
@@ -101,7 +116,7 @@ func (c *Client) Each(ctx context.Context, query string, args []any, scan func(*
 func (c *Client) Get(ctx context.Context, query string, args []any, dest ...any) error {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	return Classify(c.DB.QueryRowContext(ctx, query, args...).Scan(dest...))
+	return Classify(c.DB.QueryRowContext(ctx, c.limited(ctx, query), args...).Scan(dest...))
 }
 
 // Strings reads a query of one column.

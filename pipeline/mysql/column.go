@@ -63,7 +63,7 @@ type Column struct {
 
 	// charset is the one that its Values are in.
 	charset, collation string
-	length             int64
+	length, octets     int64
 	// scale also counts the digits of a fraction of a second.
 	precision, scale int
 	members          []string
@@ -75,6 +75,14 @@ func (c Column) AsText() *Column {
 		c.charset = unicodeCharset
 	}
 	return &c
+}
+
+// KeyBytes is the least that the column counts towards the limit on an index's length.
+func (c *Column) KeyBytes() int64 {
+	if c.Kind == Text || c.Kind == Bytes {
+		return c.octets
+	}
+	return int64(max(1, integerBits[c.base]/8))
 }
 
 // Read is the SQL that gives the column's Value, losing nothing.

@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
@@ -46,6 +47,12 @@ func HasCode(err error, codes ...int) bool {
 	server, ok := errors.AsType[*driver.MySQLError](err)
 	return ok && slices.Contains(codes, int(server.Number))
 }
+
+// IsTimeLimit reports whether the server ended a statement for taking too long.
+func IsTimeLimit(err error) bool { return HasCode(err, 1969, 3024) }
+
+// IsLockConflict reports whether a statement gave up waiting for a lock, or lost a deadlock.
+func IsLockConflict(err error) bool { return HasCode(err, 1205, 1213) }
 
 // Classify marks the errors that a retry may cure.
 func Classify(err error) error {
@@ -91,6 +98,8 @@ func Explain(err error) string {
 func explainFirstContact(err error) error {
 	const accessDenied, needsTLS = 1045, 3159
 	switch {
+	case errors.As(err, new(x509.HostnameError)):
+		return fmt.Errorf("%w; write a host name in the URI that the server's certificate holds, or have one issued for this name", err)
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return fmt.Errorf("%w; name the authority that signed the server's certificate with tls_ca=FILE in the URI", err)
 	case errors.Is(err, driver.ErrNoTLS):

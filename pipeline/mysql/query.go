@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"slices"
 
 	"example.com/backfill/pipeline"
@@ -97,6 +98,9 @@ func (q Query) Read(ctx context.Context, order Order, clauses string, visit func
 	})
 	if errors.Is(err, errEnough) {
 		return nil
+	}
+	if IsTimeLimit(err) {
+		return fmt.Errorf("a read of %s ran out of time, most likely on a slow `where` or `sql`; index what its subqueries look up, or lower pace.batch_size: %w", q.Table, err)
 	}
 	return err
 }

@@ -86,13 +86,13 @@ func (t *Table) readCreate(ctx context.Context) (statement string) {
 
 func (t *Table) readColumns(ctx context.Context) error {
 	const query = `SELECT COLUMN_NAME, COLUMN_TYPE, DATA_TYPE, IS_NULLABLE = 'YES', IFNULL(GENERATION_EXPRESSION, ''), LOWER(EXTRA) LIKE '%on update%',
-		IFNULL(CHARACTER_SET_NAME, ''), IFNULL(COLLATION_NAME, ''), IFNULL(CHARACTER_MAXIMUM_LENGTH, 0),
+		IFNULL(CHARACTER_SET_NAME, ''), IFNULL(COLLATION_NAME, ''), IFNULL(CHARACTER_MAXIMUM_LENGTH, 0), IFNULL(CHARACTER_OCTET_LENGTH, 0),
 		IFNULL(NUMERIC_PRECISION, 0), COALESCE(NUMERIC_SCALE, DATETIME_PRECISION, 0)
 		FROM information_schema.COLUMNS` + whereTable + " ORDER BY ORDINAL_POSITION"
 	return t.Each(ctx, query, t.names(), func(rows *sql.Rows) error {
 		c := new(Column)
 		err := rows.Scan(&c.Name, &c.Type, &c.base, &c.Nullable, &c.Expression, &c.OnUpdate,
-			&c.charset, &c.collation, &c.length, &c.precision, &c.scale)
+			&c.charset, &c.collation, &c.length, &c.octets, &c.precision, &c.scale)
 		switch c.Kind = kinds[c.base]; c.Kind {
 		case Enum, Set:
 			c.members = membersOf(c.Type)

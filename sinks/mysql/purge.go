@@ -54,6 +54,11 @@ func (p *Purge) Transform(record pipeline.Record) (verdict pipeline.Verdict, err
 	if p.dumper == nil {
 		return pipeline.Verdict{Edit: keyAlone, Condition: record.Data}, nil
 	}
+	for i, column := range p.dumper.columns {
+		if column.IsEnumError(cells[1+i]) {
+			return verdict, fmt.Errorf("%s holds an ENUM's empty error value, which undo could not restore; set it to a member or NULL", column.Name)
+		}
+	}
 	// Room for what a restore's statement adds.
 	const spare = 4 << 10
 	line := p.dumper.line(record, cells[1:])

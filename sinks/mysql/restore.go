@@ -99,9 +99,12 @@ func (r Restore) Write(ctx context.Context, changes []pipeline.Change, fence tim
 		changes[i].Body = values
 		byColumns[string(columns)] = append(byColumns[string(columns)], row{Change: &changes[i]})
 	}
-	w := write{table: r.table, fence: fence, lateCode: codeSeveralResults}
+	w := write{table: r.table, fence: fence, lateCode: codeSeveralResults, inserts: true}
 	for columns, rows := range byColumns {
-		if err = w.send(ctx, rows, insertStatement(r.table, columns)); err != nil {
+		if rows, err = w.rejectLossy(columns, rows); err == nil {
+			err = w.send(ctx, rows, insertStatement(r.table, columns))
+		}
+		if err != nil {
 			return w.finish(err)
 		}
 	}

@@ -119,7 +119,7 @@ func TestNoKindOfWriteStartsAfterItsFence(t *testing.T) {
 	})
 }
 
-func TestAWriteGivesUpItsLocksWhenARowStaysLocked(t *testing.T) {
+func TestAWriteGoesAroundARowThatStaysLocked(t *testing.T) {
 	fixture.OnBoth(t, func(t *testing.T, server *testserver.MySQL) {
 		db, table := fixture.Table(t, server, names)
 		update := copyName(table)
@@ -128,10 +128,11 @@ func TestAWriteGivesUpItsLocksWhenARowStaysLocked(t *testing.T) {
 		if _, err := update.Write(t.Context(), changes, time.Now().Add(time.Hour)); !pipeline.IsTransient(err) || !mysql.HasCode(err, 1205) {
 			t.Fatalf("got %v, want a lock wait that can be retried", err)
 		}
+		fixture.Equal(t, "rows left unwritten", fixture.Rows(t, db, "SELECT id FROM items WHERE copy IS NULL"), "4")
 		_, err := application.ExecContext(t.Context(), "SELECT * FROM items FOR UPDATE NOWAIT")
 		fixture.Must(t, err)
 		fixture.Must(t, application.Commit())
-		fixture.Equal(t, "changed", write(t, update, changes, time.Hour).Changed, 6)
+		fixture.Equal(t, "changed", write(t, update, changes, time.Hour).Changed, 1)
 	})
 }
 

@@ -84,6 +84,9 @@ func (u Undo) Transform(record pipeline.Record) (verdict pipeline.Verdict, err e
 		case !column.Same(now, set.New):
 			verdict.Skip = fmt.Sprintf("%s has since been changed", set.Name)
 		default:
+			if err := column.CheckOld(set.Old); err != nil {
+				return pipeline.Verdict{}, err
+			}
 			back, pinned = append(back, mysql.ColumnEdit{Name: set.Name, Old: now, New: set.Old}), mysql.AppendTuple(pinned, now)
 		}
 	}

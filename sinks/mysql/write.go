@@ -52,11 +52,13 @@ type write struct {
 	result pipeline.Result
 	// lateCode is the error, if any, by which a statement says that it came too late.
 	lateCode int
+	// inserts says that the rows are not in the table, and so have no locks to look at.
+	inserts bool
 }
 
 func (w *write) send(ctx context.Context, rows []row, build statement) error {
 	for some := range slices.Chunk(rows, w.table.Key.MostPlaces()) {
-		if err := w.sendOrHalve(ctx, some, build); err != nil {
+		if err := w.sendAroundLocks(ctx, some, build); err != nil {
 			return err
 		}
 	}
@@ -73,13 +75,20 @@ func (w *write) sendOrHalve(ctx context.Context, rows []row, build statement) er
 	case !mysql.IsRowsFault(err):
 		return err
 	case len(rows) == 1:
-		w.result.Rejects = append(w.result.Rejects, pipeline.Finding{Key: rows[0].Key, Reason: mysql.Explain(err)})
+		w.reject(rows[0], mysql.Explain(err))
 		return nil
 	}
 	if err := w.sendOrHalve(ctx, rows[:len(rows)/2], build); err != nil {
 		return err
 	}
 	return w.sendOrHalve(ctx, rows[len(rows)/2:], build)
+}
+
+// reject names a row once, although a lock conflict may have it sent twice.
+func (w *write) reject(r row, reason string) {
+	if !slices.ContainsFunc(w.result.Rejects, func(f pipeline.Finding) bool { return f.Key == r.Key }) {
+		w.result.Rejects = append(w.result.Rejects, pipeline.Finding{Key: r.Key, Reason: reason})
+	}
 }
 
 // inTimeSQL keeps a statement from starting after the fence. The server goes on with one whose

@@ -16,6 +16,10 @@ func TestWhatIsNotOfferedIsRefusedByName(t *testing.T) {
 			CREATE VIEW shown AS SELECT * FROM items; CREATE TABLE isam (id INT PRIMARY KEY, a INT) ENGINE = MyISAM;
 			CREATE TABLE keyless (id INT UNIQUE, name VARCHAR(9) NOT NULL, a INT, UNIQUE (name(3)));
 			CREATE TABLE tree (id INT PRIMARY KEY, parent INT, at TIMESTAMP NULL, FOREIGN KEY (parent) REFERENCES tree (id) ON DELETE CASCADE);
+			CREATE TABLE hen (id INT PRIMARY KEY, egg INT, at TIMESTAMP NULL, wide VARCHAR(800) CHARACTER SET utf8mb4, single FLOAT, exact DECIMAL(12,2));
+			CREATE TABLE egg (id INT PRIMARY KEY, hen INT, FOREIGN KEY (hen) REFERENCES hen (id) ON DELETE CASCADE);
+			ALTER TABLE hen ADD FOREIGN KEY (egg) REFERENCES egg (id) ON DELETE CASCADE;
+			CREATE TRIGGER meddle BEFORE UPDATE ON hen FOR EACH ROW SET NEW.wide = IF(1, NEW.egg = 1, 0), /* it's ours */ NEW.exact = 0;
 			CREATE FUNCTION loose() RETURNS INT NO SQL RETURN 1`, "")
 		const setA = "update: { set: { a: { value: 1 } } }"
 		for _, c := range []struct {
@@ -36,6 +40,10 @@ func TestWhatIsNotOfferedIsRefusedByName(t *testing.T) {
 				[]string{"of a reads a,", "of b reads made", "RAND", "a variable", "DETERMINISTIC", "other rows", "refuses the sql of g", "CURRENT_TIMESTAMP"}},
 			{"items", "", "purge: { by: at, older_than: 1y, archive: none }", []string{"source_timezone"}},
 			{"items", "", "purge: { by: a, older_than: 1y, archive: none }", []string{"goes by a DATE"}},
+			{"hen", "", "purge: { by: at, older_than: 1y, archive: none }", []string{".egg to " + job.DB.Name + ".hen", "newer than the cutoff"}},
+			{"hen", "", "update: { set: { exact: { value: 1 } } }\nindexes: [{ keys: { wide: 1 } }]", []string{"meddle assigns exact", "3200 bytes"}},
+			{"hen", "", "update: { set: { exact: { sql: single }, egg: { sql: nope } } }", []string{"gives a FLOAT", "Unknown column 'nope'\n"}},
+			{"items", "at < NOW()", setA, []string{"source.where uses NOW"}},
 			{"tree", "", "purge: { by: at, older_than: 1y, archive: none }", []string{"newer than the cutoff"}},
 			{"items", "", "indexes: [{ keys: { note: 1 } }, { keys: { nope: 1 } }, { keys: { a: 1 }, for_query: { where: nix = 1 } }]", []string{"prefix", `"nope"`, "nix"}},
 		} {

@@ -58,7 +58,6 @@ func (q Query) Indexes(ctx context.Context, table *mysql.Table) (indexes []strin
 
 // measure runs the query, for at most ExplainLimit, and counts what the storage engine was asked for.
 func (q Query) measure(ctx context.Context, table *mysql.Table) (cost indexing.Cost, err error) {
-	const mariaDBTimeLimit, mysqlTimeLimit = 1969, 3024
 	if cost.Indexes, err = q.Indexes(ctx, table); err != nil {
 		return cost, err
 	}
@@ -78,7 +77,7 @@ func (q Query) measure(ctx context.Context, table *mysql.Table) (cost indexing.C
 		cost.Returned, err = countRows(limited, conn, fmt.Sprintf("/*M! SET STATEMENT max_statement_time = %g FOR */ SELECT /*+ MAX_EXECUTION_TIME(%d) */%s",
 			indexing.ExplainLimit.Seconds(), indexing.ExplainLimit.Milliseconds(), q.clauses(table)))
 	}
-	if mysql.HasCode(err, mariaDBTimeLimit, mysqlTimeLimit) {
+	if mysql.IsTimeLimit(err) {
 		return indexing.Cost{Indexes: cost.Indexes, TimedOut: true}, nil
 	}
 	cost.Millis = time.Since(began).Milliseconds()

@@ -43,6 +43,8 @@ func (s Spec) Find(ctx context.Context, table *mysql.Table) (name string, err er
 
 // Check refuses an index that the table's columns rule out.
 func (s Spec) Check(table *mysql.Table) error {
+	const maxKeyBytes = 3072
+	var keyBytes int64
 	for _, part := range s.Parts {
 		switch column := table.Column(part.Column); {
 		case column == nil:
@@ -51,7 +53,12 @@ func (s Spec) Check(table *mysql.Table) error {
 			return fmt.Errorf("index %s is on %s, of type %s, and an index on a prefix or of a special kind is not offered; build it by hand", s.Name, column.Name, column.Type)
 		case part.Descending && table.MariaDB && (strings.Contains(table.Version, " 10.6.") || strings.Contains(table.Version, " 10.7.")):
 			return fmt.Errorf("%s would build index %s in ascending order; write 1 for %s", table.Version, s.Name, column.Name)
+		default:
+			keyBytes += column.KeyBytes()
 		}
+	}
+	if keyBytes > maxKeyBytes {
+		return fmt.Errorf("the columns of index %s may take %d bytes, and InnoDB allows %d; leave one out, or build an index on a prefix by hand", s.Name, keyBytes, maxKeyBytes)
 	}
 	return nil
 }
