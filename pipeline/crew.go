@@ -60,8 +60,9 @@ func (c *crew) observe(n int, full bool, took, wire time.Duration) {
 	}
 	wanted := max(c.busy, c.size)
 	if full && wire >= farAway {
-		// Each write follows its journal entry, which is another round trip.
-		wanted = min(c.most, int(math.Ceil(float64(c.busy)*(work+2*wire).Seconds()/work.Seconds()-0.25)))
+		// Each write follows its journal entry, which is another round trip. One more
+		// worker covers the moments in which several are on the wire together.
+		wanted = min(c.most, 1+int(math.Ceil(float64(c.busy)*(work+2*wire).Seconds()/work.Seconds()-0.25)))
 	}
 	switch c.quick++; {
 	case wanted < c.size:

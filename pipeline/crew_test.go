@@ -19,7 +19,7 @@ func wantSizeAfter(t *testing.T, c *crew, writes int, work, wire time.Duration, 
 
 func TestWorkersAreAddedForDistanceAlone(t *testing.T) {
 	wantSizeAfter(t, newCrew(Pace{}, testTarget), 20, 80*time.Millisecond, time.Millisecond, 2)
-	wantSizeAfter(t, newCrew(Pace{}, testTarget), 20, 80*time.Millisecond, 20*time.Millisecond, 3)
+	wantSizeAfter(t, newCrew(Pace{}, testTarget), 20, 80*time.Millisecond, 20*time.Millisecond, 4)
 	wantSizeAfter(t, newCrew(Pace{}, testTarget), 20, 80*time.Millisecond, 300*time.Millisecond, mostWorkers)
 	wantSizeAfter(t, newCrew(Pace{Workers: 2}, testTarget), 20, 80*time.Millisecond, 300*time.Millisecond, 2)
 

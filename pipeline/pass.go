@@ -35,12 +35,20 @@ func (r *Runner) runFlow(ctx context.Context, p pass) error {
 		ordered:  p.ordered,
 		pace:     r.cfg.Pace,
 		crew:     r.crew,
-		sizer:    newSizer(r.cfg.Pace.pageSize(), readTarget),
+		sizer:    r.readSizer(p),
 		retrier:  r.retrier,
 		advance:  func(done progress) { r.advance(p.phase, done) },
 	}
 	f.consume = (&writer{Runner: r, flow: f, phase: p.phase}).consume
 	return f.run(ctx)
+}
+
+// readSizer lets the recheck start at the size that the scan has found, since they read alike.
+func (r *Runner) readSizer(p pass) *sizer {
+	if p.phase == PhaseScan || p.phase == PhaseRecheck {
+		return r.scanSizer
+	}
+	return newSizer(r.cfg.Pace.pageSize(), readTarget)
 }
 
 // Enter tells the operator what the runner is doing.

@@ -23,7 +23,7 @@ type Pace struct {
 func (p Pace) batchSize() int { return cmp.Or(p.BatchSize, defaultBatchSize) }
 
 // pageSize bounds a read where there is nothing to write, and so little but round trips to pay.
-func (p Pace) pageSize() int { return cmp.Or(p.BatchSize, 8*defaultBatchSize) }
+func (p Pace) pageSize() int { return cmp.Or(p.BatchSize, 16*defaultBatchSize) }
 
 // Config is what a Runner needs, whatever it is asked to do.
 type Config struct {
@@ -65,6 +65,7 @@ type Runner struct {
 	cfg        Config
 	retrier    *retrier
 	quota      *quota
+	scanSizer  *sizer
 	writeSizer *sizer
 	crew       *crew
 	// saving is held for the length of a save, and counting for that of a count of the rejects.
@@ -96,6 +97,7 @@ func NewRunner(cfg Config) *Runner {
 		cfg:        cfg,
 		retrier:    newRetrier(cfg.Log),
 		quota:      newQuota(cfg.MaxDocs),
+		scanSizer:  newSizer(cfg.Pace.pageSize(), readTarget),
 		writeSizer: newSizer(cfg.Pace.batchSize(), writeTarget),
 		crew:       newCrew(cfg.Pace, writeTarget),
 		saving:     make(chan struct{}, 1),

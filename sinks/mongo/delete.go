@@ -68,7 +68,7 @@ func (d *Deleter) statement(g group, fence time.Time) bson.D {
 			mongodb.Doc("$lt", bson.A{field, mongodb.Bound(d.old.By, d.old.Cutoff)}))
 	}
 	if d.pinned {
-		computed = append(computed, d.isVersion(g.lookUp(ids, member.whole)))
+		computed = append(computed, d.isVersion(g.lookUp(placeAmong(ids), member.whole)))
 	}
 	conditions = append(conditions, mongodb.Doc("$expr", mongodb.Doc("$and", computed)))
 	return bson.D{{Key: "q", Value: mongodb.Doc("$and", conditions)}, {Key: "limit", Value: 0}, {Key: "hint", Value: mongodb.Doc("_id", 1)}}

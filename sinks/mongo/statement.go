@@ -3,6 +3,7 @@ package mongo
 import (
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -13,7 +14,7 @@ import (
 )
 
 // statementKeys is the size at which the cost of a statement and of its lookups is least.
-const statementKeys = 80
+const statementKeys = 125
 
 type member struct {
 	key    pipeline.Key
@@ -75,38 +76,69 @@ func (s *Sink) statement(g group, fence time.Time) bson.D {
 	if s.filter != nil {
 		conditions = append(conditions, s.filter)
 	}
-	pinned := bson.A{mongodb.Doc("$lt", bson.A{"$$NOW", fence})}
+	computed := bson.A{mongodb.Doc("$lt", bson.A{"$$NOW", fence})}
+	var stages bson.A
+	if field := g[0].fields[0]; len(g[0].fields) == 1 && !field.New.IsZero() && !strings.Contains(field.Path, ".") {
+		// One search among the keys serves the pins and the value, which saves the server a tenth.
+		// A document that fails its pins is given what it has, and that is no write. With a dotted
+		// path it would be one, where a parent is not a document.
+		plain, pinned := s.pinned(g, "$$place")
+		value := g.lookUp("$$place", func(m member) bson.RawValue { return m.fields[0].New })
+		ifPinned := mongodb.Doc("$cond", bson.A{mongodb.Doc("$and", pinned), value, "$" + field.Path})
+		set := mongodb.Doc("$let", bson.D{{Key: "vars", Value: mongodb.Doc("place", placeAmong(ids))}, {Key: "in", Value: ifPinned}})
+		conditions, stages = append(conditions, plain...), bson.A{mongodb.Doc("$set", mongodb.Doc(field.Path, set))}
+	} else {
+		plain, pinned := s.pinned(g, placeAmong(ids))
+		conditions, computed, stages = append(conditions, plain...), append(computed, pinned...), g.stages(placeAmong(ids))
+	}
+	conditions = append(conditions, mongodb.Doc("$expr", mongodb.Doc("$and", computed)))
+	return bson.D{{Key: "q", Value: mongodb.Doc("$and", conditions)}, {Key: "u", Value: stages},
+		{Key: "multi", Value: true}, {Key: "hint", Value: mongodb.Doc("_id", 1)}}
+}
+
+// expression is an aggregation expression, in any form that the bson package takes.
+type expression = any
+
+// placeAmong is a document's index in its group.
+func placeAmong(ids bson.RawValue) expression {
+	return mongodb.Doc("$indexOfArray", bson.A{mongodb.Literal(ids), "$_id"})
+}
+
+// pinned gives g's pins: those that a plain query can state, and the expressions for the rest.
+func (s *Sink) pinned(g group, place expression) (plain, computed bson.A) {
+	computed = bson.A{}
 	for i, pin := range g[0].pins {
 		values := func(m member) bson.RawValue { return m.pins[i].Value }
 		if pin.Kind == mongodb.PinValue && pin.Value.IsZero() {
-			conditions = append(conditions, mongodb.Doc(pin.Path, mongodb.Doc("$exists", false)))
+			plain = append(plain, mongodb.Doc(pin.Path, mongodb.Doc("$exists", false)))
 			continue
 		}
-		pinned = append(pinned, s.holds(pin, g.lookUp(ids, values))...)
+		computed = append(computed, s.holds(pin, g.lookUp(place, values))...)
 		if pin.Path != "_id" && slices.Contains(s.coll.ShardKey, pin.Path) && routable(pin.Value.Type) {
-			conditions = append(conditions, mongodb.Doc(pin.Path, mongodb.Doc("$in", g.array(values))))
+			plain = append(plain, mongodb.Doc(pin.Path, mongodb.Doc("$in", g.array(values))))
 		}
 	}
-	conditions = append(conditions, mongodb.Doc("$expr", mongodb.Doc("$and", pinned)))
+	return plain, computed
+}
 
+// stages make g's edits.
+func (g group) stages(place expression) (stages bson.A) {
 	var set bson.D
 	var unset bson.A
 	for i, field := range g[0].fields {
 		if field.New.IsZero() {
 			unset = append(unset, field.Path)
 		} else {
-			set = append(set, bson.E{Key: field.Path, Value: g.lookUp(ids, func(m member) bson.RawValue { return m.fields[i].New })})
+			set = append(set, bson.E{Key: field.Path, Value: g.lookUp(place, func(m member) bson.RawValue { return m.fields[i].New })})
 		}
 	}
-	var stages bson.A
 	if set != nil {
 		stages = append(stages, mongodb.Doc("$set", set))
 	}
 	if unset != nil {
 		stages = append(stages, mongodb.Doc("$unset", unset))
 	}
-	return bson.D{{Key: "q", Value: mongodb.Doc("$and", conditions)}, {Key: "u", Value: stages},
-		{Key: "multi", Value: true}, {Key: "hint", Value: mongodb.Doc("_id", 1)}}
+	return stages
 }
 
 // holds is true of a document whose pinned field is still value. $eq alone would take 1.0 for 1,
@@ -141,13 +173,12 @@ func routable(t bson.Type) bool {
 }
 
 // lookUp is an expression for each member's own value.
-func (g group) lookUp(ids bson.RawValue, value func(member) bson.RawValue) bson.D {
+func (g group) lookUp(place expression, value func(member) bson.RawValue) bson.D {
 	first := value(g[0])
 	if !slices.ContainsFunc(g, func(m member) bool { return !mongodb.Same(value(m), first) }) {
 		return mongodb.Literal(first)
 	}
-	index := mongodb.Doc("$indexOfArray", bson.A{mongodb.Literal(ids), "$_id"})
-	return mongodb.Doc("$arrayElemAt", bson.A{mongodb.Literal(g.array(value)), index})
+	return mongodb.Doc("$arrayElemAt", bson.A{mongodb.Literal(g.array(value)), place})
 }
 
 func (g group) array(value func(member) bson.RawValue) bson.RawValue {
