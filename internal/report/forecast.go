@@ -68,11 +68,12 @@ func writeNights(t *table, n forecast.Nights) {
 }
 
 func writeCosts(t *table, f forecast.Forecast) {
-	if f.Binlog {
+	switch {
+	case f.Binlog:
 		t.row("  Binlog", "%s", Size(f.OplogBytes))
-	} else if f.OplogCapacity > 0 {
+	case f.OplogCapacity > 0:
 		t.row("  Oplog", "%s, against its size of %s", Size(f.OplogBytes), Size(f.OplogCapacity))
-	} else if f.OplogBytes > 0 {
+	case f.OplogBytes > 0:
 		t.row("  Oplog", "%s", Size(f.OplogBytes))
 	}
 	if f.JournalBytes > 0 {
