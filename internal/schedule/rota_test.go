@@ -96,7 +96,8 @@ func TestAJobAloneNeverWaits(t *testing.T) {
 }
 
 func TestAJobThatSeldomWritesLeavesTheRestOfTheTimeToOthers(t *testing.T) {
-	results := race(t, time.Minute, load{workers: 2, write: 100 * ms}, load{workers: 1, write: 5 * ms, rest: time.Second})
+	// It starts late, since at the very start neither is owed any time.
+	results := race(t, time.Minute, load{workers: 2, write: 100 * ms}, load{workers: 1, delay: time.Second, write: 5 * ms, rest: time.Second})
 	if busy, held := results[0], results[1]; busy.longestWait > 110*ms || busy.writing < 59*time.Second || held.longestWait > 100*ms {
 		t.Errorf("got %+v", results)
 	}

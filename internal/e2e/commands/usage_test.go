@@ -22,7 +22,7 @@ func TestABadCommandLineExits2AndSaysWhy(t *testing.T) {
 		"rnu job.yaml":                                 "this? run\n",
 		"run":                                          "takes one job file",
 		"status a.yaml b.yaml":                         "was given 2",
-		"run job.yaml --part 1/2":                      "unknown flag: --part",
+		"run job.yaml --part 3/2":                      "such as 2/3",
 		"plan job.yaml --yes":                          "unknown flag: --yes",
 		"run job.yaml --max-docs 0":                    "at least 1",
 		"run job.yaml --max-docs many":                 "a whole number",
@@ -44,7 +44,7 @@ func TestABadCommandLineExits2AndSaysWhy(t *testing.T) {
 
 func TestABadCommandLineIsJSONWhereverTheFlagStands(t *testing.T) {
 	t.Parallel()
-	for _, line := range []string{"--json", "--json run", "run job.yaml --part 1/2 --json", "rnu --json", "init --json", "completion bash --json"} {
+	for _, line := range []string{"--json", "--json run", "run job.yaml --part 3/2 --json", "rnu --json", "init --json", "completion bash --json"} {
 		oneObject(t, backfill(t, strings.Fields(line)...).Expect(2), "error", "exit_code", "error")
 	}
 }

@@ -108,7 +108,9 @@ func TestReadsWaitForASecondaryThatLags(t *testing.T) {
 	j.edit("sync:", "sync:\n  follow: true")
 	run := j.Start("run", "--yes")
 	fixture.Await(t, run, "the job to follow", func() bool { return j.checkpoint().Phase == pipeline.PhaseFollow })
-	fixture.Command(t, secondaries[1], stall, "alwaysOn")
+	entered := fixture.Command(t, secondaries[1], stall, "alwaysOn").Lookup("count").AsInt64()
+	// Until then it may still apply one more batch.
+	fixture.Command(t, secondaries[1], `{"waitForFailPoint": "rsSyncApplyStop", "timesEntered": %d, "maxTimeMS": 60000}`, entered+1)
 	j.retitle(0, "newer")
 	fixture.Await(t, run, "a read to wait on the secondary", func() bool {
 		const waiting = `{"currentOp": 1, "command.aggregate": "documents", "appName": "backfill"}`
