@@ -3,6 +3,7 @@ package preflight
 import (
 	"context"
 	"math"
+	"regexp"
 	"slices"
 	"time"
 
@@ -20,6 +21,9 @@ const (
 	lookoutKeys = 100_000
 )
 
+// noCappedDeletes matches the supported versions that refuse every delete from a capped collection.
+var noCappedDeletes = regexp.MustCompile(`^5\.0\.[0-6]\b`)
+
 // MongoFilter has the server read a job's filter. It is nil if that went well.
 func MongoFilter(ctx context.Context, coll *mongodb.Collection, query mongodb.Query) Results {
 	if _, _, err := coll.Load(ctx, query, nil, 1); err != nil {
@@ -30,14 +34,21 @@ func MongoFilter(ctx context.Context, coll *mongodb.Collection, query mongodb.Qu
 
 // MongoPurge checks that the documents tell their age, and says how they will be found.
 func MongoPurge(ctx context.Context, ages *source.Ages, job *jobfile.Job, cutoff, now time.Time) Results {
-	results := Cutoff(job, cutoff, now)
-	if ages.Coll.Capped && job.Purge.Archive != "" {
-		results = append(results, found("archive", Warn, "%s is capped, so `undo` will be refused, and what the cap drops never reaches the archive", ages.Coll)...)
-	}
+	results := append(Cutoff(job, cutoff, now), capped(ages.Coll, job)...)
 	if ages.By == mongodb.ByObjectID {
 		return append(results, objectIDTimes(ctx, ages, now)...)
 	}
 	return slices.Concat(results, dateIndex(ages), timeToLive(ages, job, now.Sub(cutoff)))
+}
+
+func capped(coll *mongodb.Collection, job *jobfile.Job) Results {
+	switch {
+	case coll.Capped && noCappedDeletes.MatchString(coll.Version):
+		return found("collection", Fail, "%s is capped, and MongoDB %s deletes nothing from a capped collection; upgrade to 5.0.7 or newer", coll, coll.Version)
+	case coll.Capped && job.Purge.Archive != "":
+		return found("archive", Warn, "%s is capped, so `undo` will be refused, and what the cap drops never reaches the archive", coll)
+	}
+	return nil
 }
 
 func objectIDTimes(ctx context.Context, ages *source.Ages, now time.Time) Results {

@@ -256,6 +256,11 @@ func TestAnUndoPushesNothingOutOfACappedCollection(t *testing.T) {
 	j.Create(`"capped": true, "size": 100000, "max": 2`)
 	j.logs(2)
 	j.purgeFirst(2, "_id", "./archive")
+	if j.Major() < 6 { // the tests' 5.0 is 5.0.3
+		j.Do(10, "run", "--yes").Says("is capped", "upgrade to 5.0.7")
+		fixture.Equal(t, "documents", j.Matching(`{}`), 2)
+		return
+	}
 	j.Do(0, "run", "--yes").Says("is capped")
 	j.Insert(`{"_id": 1}`, `{"_id": 2}`)
 	j.Do(10, "undo", "--yes").Says("is capped")

@@ -158,7 +158,8 @@ func TestPlanTellsTheNightsAndWhenATTLIndexServesBetter(t *testing.T) {
 		t.Errorf("%d nights", nights)
 	}
 
-	fixture.Command(t, j.DB, `{"createIndexes": %q, "indexes": [{"key": {"at": 1}, "name": "ttl", "expireAfterSeconds": 2000000000}]}`, j.Coll.Name())
+	// Longer than any log's age, and shorter than the time since 1970, which is MongoDB 5.0's limit.
+	fixture.Command(t, j.DB, `{"createIndexes": %q, "indexes": [{"key": {"at": 1}, "name": "ttl", "expireAfterSeconds": 1500000000}]}`, j.Coll.Name())
 	j.Write("purge: { by: at, older_than: 30d, archive: ./archive }")
 	j.Do(0, "plan").Says("never reaches the archive")
 	fixture.Equal(t, "files that plan wrote", len(j.archived()), 0)
